@@ -1,0 +1,7 @@
+//! Headroom grows the volumes of stateful workloads on Kubernetes.
+//!
+//! This library exists for its two binaries. Programs use the gRPC API in `proto/`.
+
+mod proto;
+#[cfg(feature = "server")]
+mod resize;

@@ -1,0 +1,9 @@
+//! The generated API types.
+
+#![allow(clippy::all, reason = "generated code")]
+
+tonic::include_proto!("headroom.v1");
+
+/// What server reflection serves.
+#[cfg(feature = "server")]
+pub const DESCRIPTOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptor.bin"));
