@@ -5,3 +5,5 @@
 mod proto;
 #[cfg(feature = "server")]
 mod resize;
+#[cfg(feature = "server")]
+mod telemetry;

@@ -1,0 +1,43 @@
+//! The plain HTTP port: `/metrics`, `/readyz` and `/livez`.
+
+use std::time::Duration;
+
+use axum::{Router, routing::get};
+use http::{StatusCode, header::CONTENT_TYPE};
+use tokio::net::TcpListener;
+
+use super::{PlanGauges, metrics};
+
+/// This port asks for no credentials, so however often it is scraped, Postgres is asked this seldom.
+const GAUGES_KEPT: Duration = Duration::from_secs(1);
+const GAUGES_TIMEOUT: Duration = Duration::from_secs(5);
+const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
+
+/// Serves until the process ends. `gauges` reads the figures that come from Postgres.
+pub async fn serve_http<F, Gauges>(listener: TcpListener, gauges: F) -> std::io::Result<()>
+where
+    F: Fn() -> Gauges + Clone + Send + Sync + 'static,
+    Gauges: Future<Output = Option<PlanGauges>> + Send,
+{
+    let kept = moka::future::Cache::builder().time_to_live(GAUGES_KEPT).build();
+    let scrape = move || async move {
+        let read = async { tokio::time::timeout(GAUGES_TIMEOUT, gauges()).await.ok().flatten() };
+        let plans: Option<PlanGauges> = kept.get_with((), read).await;
+        let text = metrics::render(plans.as_ref()).map_err(|_| StatusCode::INTERNAL_SERVER_ERROR)?;
+        Ok::<_, StatusCode>(([(CONTENT_TYPE, OPENMETRICS)], text))
+    };
+    let routes = Router::new()
+        .route("/metrics", get(scrape))
+        .route("/readyz", get(readiness))
+        // A restart mends neither Postgres nor Kubernetes, so liveness follows neither.
+        .route("/livez", get(async || "alive\n"));
+    axum::serve(listener, routes).await
+}
+
+async fn readiness() -> (StatusCode, &'static str) {
+    if metrics::is_ready() {
+        (StatusCode::OK, "ready\n")
+    } else {
+        (StatusCode::SERVICE_UNAVAILABLE, "not ready; the log says why\n")
+    }
+}
