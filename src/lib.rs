@@ -2,6 +2,8 @@
 //!
 //! This library exists for its two binaries. Programs use the gRPC API in `proto/`.
 
+#[cfg(feature = "server")]
+mod ebs;
 mod proto;
 #[cfg(feature = "server")]
 mod resize;

@@ -1,5 +1,9 @@
 //! The rules of Amazon EBS: what a disk may become, what that costs, and when to ask for it.
 
 mod disk;
+mod limits;
+mod prices;
 
 pub use disk::{Change, Disk, DiskId, Fault, Modification, ModificationState, Settings, Shape};
+pub use limits::{Breach, check, check_size, wanted};
+pub use prices::Prices;
