@@ -3,9 +3,13 @@
 //! This library exists for its two binaries. Programs use the gRPC API in `proto/`.
 
 #[cfg(feature = "server")]
+mod auth;
+#[cfg(feature = "server")]
 mod ebs;
 mod proto;
 #[cfg(feature = "server")]
 mod resize;
 #[cfg(feature = "server")]
 mod telemetry;
+#[cfg(feature = "server")]
+mod transport;

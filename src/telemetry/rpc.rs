@@ -93,9 +93,6 @@ where
             // A refusal has its code in the headers; any other answer has it in the trailers.
             call.read_code(response.headers());
             Ok(response.map(|body| {
-                if hyper::body::Body::is_end_stream(&body) {
-                    return body;
-                }
                 Body::new(body.map_frame(move |frame| {
                     if let Some(trailers) = frame.trailers_ref() {
                         call.read_code(trailers);

@@ -1,0 +1,108 @@
+//! A verified caller, and the questions that handlers ask about one.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
+
+use futures::{StreamExt, TryStreamExt, stream};
+use tonic::Status;
+
+use super::{denial::Denial, reviews::Reviews};
+
+/// Fewer than the reviews allowed at once, so that one wide listing leaves room for other callers.
+const NAMESPACES_AT_ONCE: usize = 8;
+
+/// A user as Kubernetes describes one.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Deserialize)]
+#[serde(default)]
+pub struct User {
+    pub username: String,
+    pub uid: String,
+    pub groups: Vec<String>,
+    pub extra: BTreeMap<String, Vec<String>>,
+}
+
+/// A right in the API group `headroom.io`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Action {
+    ListClusters,
+    GetPlan,
+    ListPlans,
+    CreatePlan,
+    CancelPlan,
+}
+
+impl Action {
+    pub fn verb(self) -> &'static str {
+        match self {
+            Self::ListClusters | Self::ListPlans => "list",
+            Self::GetPlan => "get",
+            Self::CreatePlan => "create",
+            Self::CancelPlan => "delete",
+        }
+    }
+
+    pub fn resource(self) -> &'static str {
+        if self == Self::ListClusters { "clusters" } else { "plans" }
+    }
+
+    /// The least of the chart's roles that holds it.
+    pub fn role(self) -> &'static str {
+        if matches!(self, Self::CreatePlan | Self::CancelPlan) {
+            "headroom-resizer"
+        } else {
+            "headroom-viewer"
+        }
+    }
+}
+
+#[derive(Clone)]
+pub enum Caller {
+    /// The service runs without authentication.
+    Anonymous,
+    Verified(Arc<User>, Arc<Reviews>),
+}
+
+impl Caller {
+    /// A request that did not pass the gate has no caller, and is refused.
+    pub fn of<T>(request: &tonic::Request<T>) -> Result<Self, Status> {
+        request.extensions().get().cloned().ok_or_else(|| Denial::NoCredentials.into())
+    }
+
+    pub fn name(&self) -> &str {
+        match self {
+            Self::Anonymous => "anonymous",
+            Self::Verified(user, _) => &user.username,
+        }
+    }
+
+    /// An empty `namespace` asks about all namespaces at once.
+    pub async fn may(&self, action: Action, namespace: &str) -> Result<bool, Status> {
+        let Self::Verified(user, reviews) = self else { return Ok(true) };
+        Ok(reviews.allows(user, action, namespace).await?)
+    }
+
+    /// Call it before looking anything up, so that the error is the same whatever exists.
+    pub async fn require(&self, action: Action, namespace: &str) -> Result<(), Status> {
+        if self.may(action, namespace).await? {
+            return Ok(());
+        }
+        Err(Denial::NotAllowed { user: self.name().to_owned(), action, namespace: namespace.to_owned() }
+            .into())
+    }
+
+    /// Those of `namespaces` in which the caller may act.
+    pub async fn filter(
+        &self,
+        action: Action,
+        namespaces: BTreeSet<String>,
+    ) -> Result<BTreeSet<String>, Status> {
+        stream::iter(namespaces)
+            .map(|namespace| async move { Ok(self.may(action, &namespace).await?.then_some(namespace)) })
+            .buffer_unordered(NAMESPACES_AT_ONCE)
+            .try_filter_map(|allowed| std::future::ready(Ok(allowed)))
+            .try_collect()
+            .await
+    }
+}
