@@ -1,1 +1,45 @@
-//! Sandbox.
+//! A real Kubernetes control plane and Postgres on loopback, with stand-ins for the CSI driver and
+//! the kubelet. `README.md` shows how to write a test.
+//!
+//! It touches only what it started. Helpers that a test calls panic with the cause on failure.
+
+mod audit;
+mod authority;
+mod control_plane;
+pub mod ec2;
+mod identity;
+mod kubernetes;
+mod objects;
+mod port;
+mod postgres;
+mod process;
+mod quantity;
+mod sandbox;
+mod scenario;
+mod service;
+mod stand_ins;
+mod tools;
+mod wait;
+
+/// The generated API types and client.
+pub mod proto {
+    #![allow(clippy::all, reason = "generated code")]
+    tonic::include_proto!("headroom.v1");
+}
+
+pub use audit::Call;
+pub use authority::{Authority, Certificate};
+pub use control_plane::{ControlPlane, USERS};
+pub use identity::Identity;
+pub use kubernetes::Kubernetes;
+pub use objects::{Claim, Class, StatefulSet};
+pub use port::Port;
+pub use postgres::Postgres;
+pub use process::{Daemon, Output, Signal};
+pub use quantity::{GI, MI, bytes, bytes_at, quantity};
+pub use sandbox::{Options, Sandbox, background};
+pub use scenario::Scenario;
+pub use service::{Service, ServiceBuilder, notice, reason};
+pub use stand_ins::{Disk, Disks, Filesystem, Growth, NODE, PodMood, Provisioner, Resizer};
+pub use tools::{cache, tool, try_tool};
+pub use wait::{PATIENCE, eventually, until};
