@@ -1,0 +1,71 @@
+# Every replica reports the same figures from Postgres, hence max rather than sum.
+groups:
+  - name: headroom
+    rules:
+      - alert: HeadroomStatefulSetMissing
+        expr: max by (namespace) (headroom_statefulsets_missing) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A StatefulSet that Headroom deleted has not been put back.
+          description: Its pods run on, but none would be replaced. The waiting plan says what is in the way.
+      - alert: HeadroomDown
+        expr: max by (namespace) (headroom_ready) == 0 or absent(headroom_ready)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of Headroom is ready.
+          description: Nothing can be resized and active plans stand still. Check Postgres, then the log.
+      - alert: HeadroomPlanNeedsAttention
+        expr: >-
+          max by (namespace, reason) (headroom_oldest_wait_seconds{
+          reason!~"DISK_RESIZING|FILESYSTEM_RESIZING|OPERATOR_WORKING|OTHER_PLAN|STATEFULSET_SETTLING|POD_ADOPTION|EBS_MODIFYING|EBS_BUSY|EBS_THROTTLED"
+          }) > 15 * 60
+        labels: {severity: warning}
+        annotations:
+          summary: A plan has waited for {{ $labels.reason }} for over 15 minutes.
+          description: The plan's waiting message names the object and what a person could do.
+      - alert: HeadroomPlanSlow
+        expr: max by (namespace, reason) (headroom_oldest_wait_seconds) > 6 * 3600
+        labels: {severity: warning}
+        annotations:
+          summary: A plan has waited for {{ $labels.reason }} for over 6 hours.
+          description: The volume may fill before it has grown. Read the plan's waiting message.
+      - alert: HeadroomPlanFailed
+        expr: max by (namespace) (headroom_plans_failed_last_hour) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A plan failed in the last hour.
+          description: Its volume may not have grown. The plan's error says why.
+      - alert: HeadroomPlansNotPickedUp
+        expr: max by (namespace) (headroom_overdue_seconds) > 5 * 60
+        labels: {severity: warning}
+        annotations:
+          summary: A plan has been ready for a worker for over 5 minutes.
+          description: No replica has workers, a mode that can run the plan, or time to spare.
+      - alert: HeadroomOutsideCallsFailing
+        expr: >-
+          sum by (namespace, system) (rate(headroom_outside_calls_total{outcome="unknown"}[5m]))
+          / sum by (namespace, system) (rate(headroom_outside_calls_total[5m])) > 0.2
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Over a fifth of Headroom's calls to {{ $labels.system }} get no clear answer.
+          description: Plans retry for as long as this lasts.
+      - alert: HeadroomCertificateExpiring
+        expr: min by (namespace) (headroom_certificate_expiry_timestamp_seconds) - time() < 14 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: Headroom's TLS certificate expires within 14 days.
+          description: Renew the Secret. Headroom reads it again without a restart.
+      - alert: HeadroomDatabaseDiskFilling
+        expr: >-
+          max by (namespace) (
+          kubelet_volume_stats_available_bytes{persistentvolumeclaim="data-headroom-postgres-0"}
+          / kubelet_volume_stats_capacity_bytes{persistentvolumeclaim="data-headroom-postgres-0"}
+          ) < 0.25
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The disk of Headroom's bundled Postgres is over three quarters full.
+          description: Resize headroom-postgres now. Once its disk is full, Headroom cannot store the plan.

@@ -1,0 +1,106 @@
+{{/* What Headroom does to objects in a namespace. */}}
+{{- define "headroom.namespacedRules" -}}
+{{- $mode := include "headroom.mode" . -}}
+- apiGroups: [""]
+  resources: [pods, resourcequotas, limitranges]
+  verbs: [get, list, watch]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list, watch, create]
+# Also in mode off, where validate_only sends the patch as a dry run.
+- apiGroups: [""]
+  resources: [persistentvolumeclaims]
+  verbs: [get, list, watch, patch]
+{{- if has $mode (list "ebs" "auto") }}
+- apiGroups: [""]
+  resources: [persistentvolumeclaims/status]
+  verbs: [patch]
+{{- end }}
+- apiGroups: [apps]
+  resources: [statefulsets]
+  verbs: [get, list, watch]
+{{- if .Values.replaceStatefulSets }}
+# Mode off still puts back a StatefulSet that an earlier plan deleted.
+- apiGroups: [apps]
+  resources: [statefulsets]
+  verbs: [create, patch{{ if ne $mode "off" }}, delete{{ end }}]
+- apiGroups: [apps]
+  resources: [statefulsets/status]
+  verbs: [patch]
+- apiGroups: [apps]
+  resources: [controllerrevisions]
+  verbs: [get, list]
+{{- if include "headroom.onOpenShift" . }}
+# OpenShift asks for this of whoever creates an object that blocks its owner's deletion.
+- apiGroups: [monitoring.coreos.com]
+  resources: [prometheuses/finalizers, alertmanagers/finalizers]
+  verbs: [update]
+{{- end }}
+{{- end }}
+{{- $raised := dict
+  "acid.zalan.do" "postgresqls"
+  "postgresql.cnpg.io" "clusters"
+  "elasticsearch.k8s.elastic.co" "elasticsearches"
+  "rabbitmq.com" "rabbitmqclusters"
+  "kafka.strimzi.io" "kafkanodepools"
+  "monitoring.coreos.com" "prometheuses, alertmanagers" }}
+{{- range $group, $resources := $raised }}
+- apiGroups: [{{ $group }}]
+  resources: [{{ $resources }}]
+  verbs: [get, list, watch, patch]
+{{- end }}
+- apiGroups: [awx.ansible.com]
+  resources: [awxs]
+  verbs: [get, list, watch]
+{{- with .Values.rbac.extraRules }}
+{{ toYaml . }}
+{{- end }}
+{{- end }}
+
+{{/* What it does to objects that belong to no namespace. */}}
+{{- define "headroom.clusterRules" -}}
+- apiGroups: [""]
+  resources: [persistentvolumes]
+  verbs: [get, list, watch{{ if has (include "headroom.mode" .) (list "ebs" "auto") }}, patch{{ end }}]
+- apiGroups: [storage.k8s.io]
+  resources: [storageclasses]
+  verbs: [get, list, watch]
+# The UID of kube-system ties the database to this Kubernetes.
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get]
+  {{- with include "headroom.namespaces" . }}
+  resourceNames: {{ append (splitList "," .) "kube-system" | uniq | toJson }}
+  {{- end }}
+{{- if eq .Values.auth.mode "kubernetes" }}
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
+{{- end }}
+{{- end }}
+
+{{/*
+A RoleBinding, or without a namespace a ClusterRoleBinding.
+Takes a dict: root, name, namespace, kind and role (what is bound), and subjects as YAML.
+*/}}
+{{- define "headroom.binding" }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ if not .namespace }}Cluster{{ end }}RoleBinding
+metadata:
+  name: {{ .name | quote }}
+  {{- with .namespace }}
+  namespace: {{ quote . }}
+  {{- end }}
+  labels:
+    {{- include "headroom.labels" .root | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ .kind }}
+  name: {{ .role | quote }}
+subjects:
+  {{- .subjects | nindent 2 }}
+{{- end }}

@@ -1,0 +1,124 @@
+# How disks are grown: pvc, ebs, auto or off. The ServiceAccount's role follows the mode.
+storageResizeMode: pvc
+
+# Work only in these namespaces. Empty means all.
+namespaces: []
+
+# Recreate a StatefulSet, with its pods left running, so that its claim template has the new size.
+# This needs the rights to create and delete StatefulSets, which are strong ones. With false the
+# role has neither, and only the claims grow.
+replaceStatefulSets: true
+
+# Refuse any target above this size, such as 16Ti.
+maxSize: ""
+
+# Where to read how full volumes are, such as http://prometheus.monitoring:9090.
+prometheusUrl: ""
+
+# The text of an owners file, for operators that Headroom does not know. Grant their resources
+# in rbac.extraRules.
+owners: ""
+
+image:
+  repository: headroom
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# Who may call Headroom. Each entry also lets its subjects connect through a port-forward.
+#   - role: resizer               # or viewer
+#     namespaces: [payments]      # leave out for all
+#     subjects:
+#       - {kind: Group, name: payments}
+access: []
+
+auth:
+  # kubernetes, or none, which lets whoever reaches the port grow any volume.
+  mode: kubernetes
+  # Who signs client certificates: kubernetes (its own client CA), none, or a CA in PEM.
+  clientCa: kubernetes
+  # Accept only tokens made for this audience.
+  tokenAudience: ""
+
+tls:
+  # chart:       made at the first install and kept across upgrades
+  # certManager: requested from tls.issuerRef
+  # secret:      read from tls.secretName
+  # none:        for a mesh that encrypts the traffic; tokens otherwise travel in the clear
+  source: chart
+  issuerRef: {}
+  secretName: ""
+  # With certManager or secret: the CA in PEM, which is published for clients.
+  ca: ""
+  # Names beside the Service's own and localhost.
+  extraNames: []
+
+database:
+  # A Secret that holds the URL of your own Postgres, 15 or later. Empty runs the bundled one.
+  urlSecret: ""
+  urlKey: url
+
+# The bundled Postgres: one replica, no backups.
+postgres:
+  image: docker.io/library/postgres:17
+  # The first size only. Grow it with Headroom.
+  size: 5Gi
+  # Empty means the default class.
+  storageClass: ""
+  # A Secret with the key "password". Empty makes one at the first install.
+  passwordSecret: ""
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {memory: 1Gi}
+
+aws:
+  # The IAM role for modes ebs and auto (IRSA).
+  roleArn: ""
+  region: ""
+
+# On OpenShift no UID or fsGroup is set. auto asks the API server, which `helm template` cannot.
+openshift: auto
+
+rbac:
+  # Make the ClusterRoles headroom-viewer and headroom-resizer. Only one release can own them.
+  callerRoles: true
+  # More rules for Headroom's own role.
+  extraRules: []
+
+networkPolicy:
+  enabled: false
+  # NetworkPolicy peers that may reach each port. Probes and port-forwards need none.
+  grpcFrom: []
+  metricsFrom: []
+
+monitoring:
+  # Both need the Prometheus operator.
+  serviceMonitor: false
+  alerts: false
+  # A ConfigMap for Grafana's dashboard sidecar.
+  dashboard: false
+  # Labels by which Prometheus selects the monitor and the alerts.
+  labels: {}
+
+# Where to send traces by OTLP over HTTP, such as http://collector.monitoring:4318.
+otlpEndpoint: ""
+logLevel: info
+
+replicas: 2
+resources:
+  requests: {cpu: 100m, memory: 128Mi}
+  limits: {memory: 1Gi}
+serviceAccountAnnotations: {}
+podAnnotations: {}
+podLabels: {}
+priorityClassName: ""
+nodeSelector: {}
+tolerations: []
+affinity: {}
+
+# Any other flag of `headroom serve`, and what it needs.
+extraArgs: []
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
