@@ -32,6 +32,7 @@ struct Package {
 const PACKAGES: &[Package] = &[
     Package { name: "etcd", pin: "3.4.16", programs: &["etcd"], version_args: "--version", fits: (3, 4)..=(3, 6) },
     Package { name: "kubernetes-server", pin: "1.34.3", programs: &["kube-apiserver", "kube-controller-manager"], version_args: "--version", fits: (1, 34)..=(1, 34) },
+    Package { name: "kubernetes-node", pin: "1.34.3", programs: &["kubelet"], version_args: "--version", fits: (1, 34)..=(1, 34) },
     Package { name: "kubernetes-client", pin: "1.34.3", programs: &["kubectl"], version_args: "version --client", fits: (1, 33)..=(1, 35) },
     Package { name: "postgresql", pin: "18.6", programs: &["postgres", "initdb", "psql", "pgbench"], version_args: "--version", fits: (15, 0)..=(18, 99) },
     Package { name: "grpcurl", pin: "1.9.3", programs: &["grpcurl"], version_args: "-version", fits: (1, 9)..=(1, 99) },
@@ -40,6 +41,7 @@ const PACKAGES: &[Package] = &[
     Package { name: "prometheus", pin: "2.34.0", programs: &["prometheus"], version_args: "--version", fits: (2, 34)..=(3, 99) },
     Package { name: "actionlint", pin: "1.7.12", programs: &["actionlint"], version_args: "-version", fits: (1, 7)..=(1, 99) },
     Package { name: "shellcheck", pin: "0.11.0", programs: &["shellcheck"], version_args: "--version", fits: (0, 9)..=(0, 99) },
+    Package { name: "moto", pin: "5.1.22", programs: &["moto_server"], version_args: "--version", fits: (5, 1)..=(5, 1) },
 ];
 
 const MICROMAMBA_RELEASE: &str = "https://github.com/mamba-org/micromamba-releases/releases/download/2.9.0-0";

@@ -5,6 +5,7 @@
 //! with the product, and has never been compared with AWS itself.
 
 mod account;
+mod driver;
 mod volume;
 mod wire;
 
@@ -21,8 +22,7 @@ use self::account::Account;
 pub use self::account::{Call, Mishap, Refusal};
 use self::volume::Volume;
 pub use self::volume::{Modification, Shape, Stage, Timing};
-
-pub const REGION: &str = "us-east-1";
+use crate::{Scenario, ServiceBuilder, kubernetes::text};
 
 /// One account in one region. It serves from a thread of its own until the last clone is dropped.
 ///
@@ -45,9 +45,9 @@ impl Ec2 {
         format!("http://{}", self.address)
     }
 
-    /// The variables that point an AWS SDK here.
-    pub fn env(&self) -> Vec<(String, String)> {
-        env_for(&self.url())
+    /// A service in mode `ebs` that talks to this stand-in. A `--resize-mode` flag overrides the mode.
+    pub fn service(&self, scenario: &Scenario) -> ServiceBuilder {
+        scenario.service().env("AWS_ENDPOINT_URL", self.url()).env("HEADROOM_RESIZE_MODE", "ebs")
     }
 
     /// Makes a disk and returns its id.
@@ -150,20 +150,11 @@ impl Ec2 {
     }
 }
 
-/// Points an AWS SDK at `url`, and away from the user's profile, proxy and the metadata service.
-pub fn env_for(url: &str) -> Vec<(String, String)> {
-    [
-        ("AWS_ENDPOINT_URL", url),
-        ("AWS_ENDPOINT_URL_EC2", url),
-        ("AWS_IGNORE_CONFIGURED_ENDPOINT_URLS", "false"),
-        ("AWS_REGION", REGION),
-        ("AWS_ACCESS_KEY_ID", "sandbox"),
-        ("AWS_SECRET_ACCESS_KEY", "sandbox"),
-        ("AWS_CONFIG_FILE", "/dev/null"),
-        ("AWS_SHARED_CREDENTIALS_FILE", "/dev/null"),
-        ("AWS_EC2_METADATA_DISABLED", "true"),
-        ("NO_PROXY", "127.0.0.1"),
-    ]
-    .map(|(name, value)| (name.into(), value.into()))
-    .into()
+/// The id of the EBS disk behind a bound claim.
+pub async fn disk_of(scenario: &Scenario, claim: &str) -> String {
+    let claim = scenario.await_bound(claim).await;
+    let volume = scenario.get("PersistentVolume", text(&claim["spec"]["volumeName"])).await;
+    let handle =
+        volume.pointer("/spec/csi/volumeHandle").or(volume.pointer("/spec/awsElasticBlockStore/volumeID"));
+    text(handle.expect("an EBS volume")).rsplit('/').next().unwrap_or_default().into()
 }

@@ -1,0 +1,145 @@
+//! The node half of a CSI driver whose disks are image files on loop devices.
+//!
+//! The messages hold only the fields of the CSI and kubelet registration protocols that it uses.
+
+use std::convert::Infallible;
+use std::fs;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use hyper::body::Incoming;
+use hyper::server::conn::http2;
+use hyper_util::rt::{TokioExecutor, TokioIo};
+use prost::Message;
+use tokio::net::UnixListener;
+use tonic::Status;
+use tonic::body::Body;
+use tonic_prost::ProstCodec;
+
+use crate::node::NODE;
+use crate::programs::run;
+
+pub const DRIVER: &str = "ebs.csi.aws.com";
+const REGISTRY: &str = "/var/lib/kubelet/plugins_registry";
+/// The kubelet sends the escaped path as the HTTP/2 authority, which is valid only before an `@`.
+const SOCKET: &str = "/var/lib/kubelet/plugins_registry/csi@localhost";
+const EXPAND_VOLUME: i32 = 3;
+
+pub fn image(disk: &str) -> PathBuf {
+    format!("/var/lib/{disk}.img").into()
+}
+
+pub fn serve() -> Result<()> {
+    fs::create_dir_all(REGISTRY)?;
+    let listener = UnixListener::bind(SOCKET)?;
+    tokio::spawn(async move {
+        while let Ok((stream, _)) = listener.accept().await {
+            let service = hyper::service::service_fn(route);
+            tokio::spawn(
+                http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service),
+            );
+        }
+    });
+    Ok(())
+}
+
+async fn route(request: http::Request<Incoming>) -> Result<http::Response<Body>, Infallible> {
+    Ok(match request.uri().path() {
+        "/pluginregistration.Registration/GetInfo" => unary(request, plugin_info).await,
+        "/pluginregistration.Registration/NotifyRegistrationStatus" => unary(request, |()| Ok(())).await,
+        "/csi.v1.Node/NodeGetInfo" => unary(request, |()| Ok(NodeInfo { node_id: NODE.into() })).await,
+        "/csi.v1.Node/NodeGetCapabilities" => unary(request, capabilities).await,
+        "/csi.v1.Node/NodePublishVolume" => unary(request, publish).await,
+        "/csi.v1.Node/NodeExpandVolume" => unary(request, expand).await,
+        other => Status::unimplemented(other).into_http(),
+    })
+}
+
+async fn unary<In, Out>(
+    request: http::Request<Incoming>,
+    handle: fn(In) -> Result<Out>,
+) -> http::Response<Body>
+where
+    In: Message + Default + 'static,
+    Out: Message + 'static,
+{
+    let service = tower::service_fn(|request: tonic::Request<In>| {
+        let outcome = handle(request.into_inner()).map_err(|error| Status::internal(format!("{error:#}")));
+        std::future::ready(outcome.map(tonic::Response::new))
+    });
+    tonic::server::Grpc::new(ProstCodec::default()).unary(service, request).await
+}
+
+fn plugin_info((): ()) -> Result<PluginInfo> {
+    Ok(PluginInfo { kind: "CSIPlugin".into(), name: DRIVER.into(), versions: vec!["1.0.0".into()] })
+}
+
+fn capabilities((): ()) -> Result<Capabilities> {
+    Ok(Capabilities { list: vec![Capability { rpc: Some(Rpc { kind: EXPAND_VOLUME }) }] })
+}
+
+fn publish(Publish { volume_id, target_path }: Publish) -> Result<()> {
+    fs::create_dir_all(&target_path)?;
+    if device(&target_path).is_err() {
+        // A loop device that mount sets up is freed with the mount.
+        run("mount", &["-t", "xfs", "-o", "loop", &image(&volume_id).to_string_lossy(), &target_path])?;
+    }
+    Ok(())
+}
+
+fn expand(Expand { volume_path }: Expand) -> Result<()> {
+    run("losetup", &["--set-capacity", &device(&volume_path)?])?;
+    run("xfs_growfs", &["-d", &volume_path]).map(drop)
+}
+
+fn device(mount_point: &str) -> Result<String> {
+    run("findmnt", &["--noheadings", "--output", "SOURCE", "--mountpoint", mount_point])
+}
+
+#[derive(Message)]
+struct PluginInfo {
+    #[prost(string, tag = "1")]
+    kind: String,
+    #[prost(string, tag = "2")]
+    name: String,
+    #[prost(string, repeated, tag = "4")]
+    versions: Vec<String>,
+}
+
+#[derive(Message)]
+struct NodeInfo {
+    #[prost(string, tag = "1")]
+    node_id: String,
+}
+
+#[derive(Message)]
+struct Capabilities {
+    #[prost(message, repeated, tag = "1")]
+    list: Vec<Capability>,
+}
+
+#[derive(Message)]
+struct Capability {
+    #[prost(message, optional, tag = "1")]
+    rpc: Option<Rpc>,
+}
+
+#[derive(Message)]
+struct Rpc {
+    #[prost(int32, tag = "1")]
+    kind: i32,
+}
+
+#[derive(Message)]
+struct Publish {
+    #[prost(string, tag = "1")]
+    volume_id: String,
+    #[prost(string, tag = "4")]
+    target_path: String,
+}
+
+#[derive(Message)]
+struct Expand {
+    #[prost(string, tag = "2")]
+    volume_path: String,
+}
