@@ -42,7 +42,8 @@ pub fn reenter() -> Result<ExitStatus> {
 pub fn seal() -> Result<()> {
     ensure!(is_inside(), "these mounts would cover the machine's own directories");
     for directory in ["/run", "/var/log", "/var/lib"] {
-        run("mount", &["-t", "tmpfs", "-o", "mode=755", "tmpfs", directory])?;
+        // Without --no-mtab, the first of these would make /run/mount on the machine.
+        run("mount", &["--no-mtab", "-t", "tmpfs", "-o", "mode=755", "tmpfs", directory])?;
     }
 
     run("mount", &["--bind", "/proc/sys", "/proc/sys"])?;
