@@ -6,6 +6,7 @@
 mod auth;
 #[cfg(feature = "server")]
 mod ebs;
+mod plugin;
 mod proto;
 #[cfg(feature = "server")]
 mod resize;
@@ -13,3 +14,5 @@ mod resize;
 mod telemetry;
 #[cfg(feature = "server")]
 mod transport;
+
+pub use plugin::main as plugin_main;

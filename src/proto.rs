@@ -4,6 +4,5 @@
 
 tonic::include_proto!("headroom.v1");
 
-/// What server reflection serves.
-#[cfg(feature = "server")]
+/// What server reflection serves, and what the plugin makes JSON from.
 pub const DESCRIPTOR: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/descriptor.bin"));

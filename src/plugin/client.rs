@@ -1,0 +1,187 @@
+//! Calls that outlast a restart of the service.
+
+use std::time::Duration;
+
+use backon::{BackoffBuilder, ExponentialBuilder};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
+use tonic::{Request, Response, Status, transport::Channel};
+
+use super::{
+    connect::Dialer,
+    encode::printable,
+    failure::{Exit, Failure},
+    screen::Screen,
+};
+use crate::proto::{
+    ListClustersRequest, ListClustersResponse, ListPlansRequest, ListPlansResponse, Plan, PlanState,
+    WatchPlanRequest, storage_service_client::StorageServiceClient,
+};
+
+type Stub = StorageServiceClient<Channel>;
+
+/// A page of clusters or plans with many claims each can pass gRPC's default of 4 MiB.
+const LARGEST_ANSWER: usize = 256 << 20;
+const PAGE_SIZE: u16 = 500;
+
+pub struct Client {
+    dialer: Dialer,
+    stub: Option<Stub>,
+    patience: Duration,
+}
+
+/// What a watch reports.
+pub enum Seen<'a> {
+    Plan(&'a Plan),
+    /// The stream broke and is being opened again.
+    Outage(&'a Failure),
+}
+
+impl Client {
+    pub fn new(dialer: Dialer, patience: Duration) -> Self {
+        Self { dialer, stub: None, patience }
+    }
+
+    /// Sends the same request until it is answered or `--request-timeout` is over.
+    pub async fn call<Q: Clone, A>(
+        &mut self,
+        request: Q,
+        rpc: impl AsyncFn(&mut Stub, Request<Q>) -> Result<Response<A>, Status>,
+    ) -> Result<A, Failure> {
+        let deadline = Instant::now() + self.patience;
+        let mut last: Option<Failure> = None;
+        for pause in pauses() {
+            let failure = match timeout_at(deadline, self.attempt(request.clone(), &rpc)).await {
+                Ok(Err(failure)) if failure.exit == Exit::Unreachable => failure,
+                Ok(answer) => return answer,
+                Err(_) => break,
+            };
+            self.stub = None;
+            if last.is_none() {
+                let screen = Screen::stderr();
+                let (cause, limit) = (printable(&failure.message), humantime::format_duration(self.patience));
+                screen.say(&screen.wrap("", &format!("Retrying for up to {limit}: {cause}")));
+            }
+            last = Some(failure);
+            if timeout_at(deadline, sleep(pause)).await.is_err() {
+                break;
+            }
+        }
+        Err(last.unwrap_or_else(|| self.silence()))
+    }
+
+    async fn attempt<Q, A>(
+        &mut self,
+        request: Q,
+        rpc: &impl AsyncFn(&mut Stub, Request<Q>) -> Result<Response<A>, Status>,
+    ) -> Result<A, Failure> {
+        let stub = match &mut self.stub {
+            Some(stub) => stub,
+            none => {
+                none.insert(Stub::new(self.dialer.dial().await?).max_decoding_message_size(LARGEST_ANSWER))
+            }
+        };
+        let mut request = Request::new(request);
+        self.dialer.authorize(&mut request).await?;
+        Ok(rpc(stub, request).await?.into_inner())
+    }
+
+    fn silence(&self) -> Failure {
+        let limit = humantime::format_duration(self.patience);
+        Failure::new(Exit::Unreachable, format!("Headroom did not answer within {limit}"))
+    }
+
+    /// All pages as one.
+    pub async fn clusters(
+        &mut self,
+        mut request: ListClustersRequest,
+    ) -> Result<ListClustersResponse, Failure> {
+        request.page_size = PAGE_SIZE.into();
+        let mut all = ListClustersResponse::default();
+        loop {
+            let page =
+                self.call(request.clone(), async |stub, request| stub.list_clusters(request).await).await?;
+            all.clusters.extend(page.clusters);
+            if all.usage_unknown_reason.is_empty() {
+                all.usage_unknown_reason = page.usage_unknown_reason;
+            }
+            if page.next_page_token.is_empty() {
+                return Ok(all);
+            }
+            request.page_token = page.next_page_token;
+        }
+    }
+
+    /// The newest `limit` plans as one page, whose token says whether there are more.
+    pub async fn plans(
+        &mut self,
+        mut request: ListPlansRequest,
+        limit: usize,
+    ) -> Result<ListPlansResponse, Failure> {
+        let mut plans = Vec::new();
+        loop {
+            request.page_size = u16::try_from(limit - plans.len()).unwrap_or(PAGE_SIZE).min(PAGE_SIZE).into();
+            let page =
+                self.call(request.clone(), async |stub, request| stub.list_plans(request).await).await?;
+            plans.extend(page.plans);
+            if page.next_page_token.is_empty() || plans.len() >= limit {
+                return Ok(ListPlansResponse { plans, next_page_token: page.next_page_token });
+            }
+            request.page_token = page.next_page_token;
+        }
+    }
+
+    /// Follows a plan to its end, through outages of any length.
+    pub async fn watch(&mut self, id: &str, mut report: impl FnMut(Seen)) -> Result<Plan, Failure> {
+        let mut waits = pauses();
+        loop {
+            let mut answered = false;
+            let outcome = self
+                .stream(id, |plan| {
+                    answered = true;
+                    report(Seen::Plan(plan));
+                })
+                .await;
+            match outcome {
+                Err(failure) if failure.exit == Exit::Unreachable => report(Seen::Outage(&failure)),
+                outcome => return outcome,
+            }
+            self.stub = None;
+            if answered {
+                waits = pauses();
+            }
+            sleep(waits.next().unwrap_or_default()).await;
+        }
+    }
+
+    async fn stream(&mut self, id: &str, mut report: impl FnMut(&Plan)) -> Result<Plan, Failure> {
+        let request = WatchPlanRequest { id: id.to_owned() };
+        let rpc = async |stub: &mut Stub, request: Request<WatchPlanRequest>| stub.watch_plan(request).await;
+        let opened = timeout(self.patience, self.attempt(request, &rpc)).await;
+        let mut stream = opened.map_err(|_| self.silence())??;
+        while let Some(message) = stream.message().await? {
+            let plan = present(message.plan)?;
+            report(&plan);
+            if has_ended(&plan) {
+                return Ok(plan);
+            }
+        }
+        Err(Failure::new(Exit::Unreachable, "Headroom closed the stream"))
+    }
+}
+
+pub fn present(plan: Option<Plan>) -> Result<Plan, Failure> {
+    plan.ok_or_else(|| Failure::new(Exit::Error, "Headroom answered without a plan"))
+}
+
+pub fn has_ended(plan: &Plan) -> bool {
+    matches!(plan.state(), PlanState::Succeeded | PlanState::Failed | PlanState::Cancelled)
+}
+
+fn pauses() -> impl Iterator<Item = Duration> {
+    ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(100))
+        .with_max_delay(Duration::from_secs(1))
+        .with_jitter()
+        .without_max_times()
+        .build()
+}

@@ -1,0 +1,126 @@
+//! `kubectl headroom`: asks the service and shows its answers. Every decision is the server's.
+//!
+//! It is built without the `server` feature, so it may use nothing of the crate but `proto`.
+
+mod advice;
+mod args;
+mod client;
+mod complete;
+mod connect;
+mod describe;
+mod encode;
+mod failure;
+mod list;
+mod plans;
+mod progress;
+mod resize;
+mod screen;
+mod units;
+
+use std::{env, path::Path, process::ExitCode};
+
+use clap::Parser;
+
+use self::{
+    args::{Cli, Command, Output, Target},
+    client::Client,
+    failure::{Exit, Failure},
+    screen::Screen,
+};
+use crate::proto::GetVersionRequest;
+
+/// Runs `kubectl-headroom`, or its completion when the program is called `kubectl_complete-headroom`.
+pub fn main() -> ExitCode {
+    #[expect(deprecated, reason = "kube uses ring, and rustls takes one provider")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    let outcome = match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => {
+            let outcome = runtime.block_on(start());
+            // A prompt may still be reading the terminal, and must not be waited for.
+            runtime.shutdown_background();
+            outcome
+        }
+        Err(error) => Err(Failure::caused(Exit::Error, "cannot start", &error)),
+    };
+    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+}
+
+async fn start() -> Result<(), Failure> {
+    let mut words = env::args_os();
+    let program = words.next().unwrap_or_default();
+    if Path::new(&program).file_stem().is_some_and(|name| name == "kubectl_complete-headroom") {
+        complete::run(&words.map(|word| word.to_string_lossy().into_owned()).collect::<Vec<_>>()).await;
+        return Ok(());
+    }
+
+    let Cli { command, target, output } = Cli::parse();
+    if matches!(command, Command::Version { .. }) && !output.is_for_programs() {
+        // Before connecting, since it is most wanted when that fails.
+        Screen::stdout().result(&format!("Client: {}", env!("CARGO_PKG_VERSION")))?;
+    }
+    if matches!(command, Command::Version { client: true }) {
+        return match output.is_for_programs() {
+            true => Err(Failure::new(Exit::Usage, "--client has no other output than the default")),
+            false => Ok(()),
+        };
+    }
+    let mut session = Session::open(target, output).await?;
+    match command {
+        Command::List(args) => list::run(&mut session, args).await,
+        Command::Resize(args) => resize::run(&mut session, *args).await,
+        Command::Plan(args) => plans::show(&mut session, args).await,
+        Command::Plans(args) => plans::list(&mut session, args).await,
+        Command::Cancel(args) => plans::cancel(&mut session, args).await,
+        Command::Version { .. } => version(&mut session).await,
+    }
+}
+
+/// What every command needs.
+struct Session {
+    client: Client,
+    target: Target,
+    /// From `-n`, or else the context's.
+    namespace: String,
+    output: Output,
+}
+
+impl Session {
+    async fn open(target: Target, output: Output) -> Result<Self, Failure> {
+        let (dialer, namespace) = connect::prepare(&target).await?;
+        Ok(Self { client: Client::new(dialer, target.request_timeout), target, namespace, output })
+    }
+
+    /// The namespace of a listing; empty for all.
+    fn scope(&self, all_namespaces: bool) -> String {
+        if all_namespaces { String::new() } else { self.namespace.clone() }
+    }
+
+    /// Where previews and progress go: out of the way of output that a program reads.
+    fn narration(&self) -> Screen {
+        if self.output.is_for_programs() { Screen::stderr() } else { Screen::stdout() }
+    }
+}
+
+async fn version(session: &mut Session) -> Result<(), Failure> {
+    let answer = session
+        .client
+        .call(GetVersionRequest {}, async |stub, request| stub.get_version(request).await)
+        .await?;
+    let shown = encode::harmless(&answer)?;
+    Screen::stdout().result(&match session.output {
+        Output::Json | Output::Yaml => encode::document(&answer, session.output)?,
+        Output::Name => shown.version,
+        Output::Table | Output::Wide => format!("Server: {} (mode {})", shown.version, shown.resize_mode),
+    })
+}
+
+/// Runs `work`, or returns `None` at Ctrl-C.
+///
+/// From its first use Ctrl-C no longer ends the process by itself, so every later wait needs it too.
+async fn unless_interrupted<T>(work: impl Future<Output = T>) -> Option<T> {
+    tokio::select! {
+        biased;
+        Ok(()) = tokio::signal::ctrl_c() => None,
+        done = work => Some(done),
+    }
+}

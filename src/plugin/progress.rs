@@ -1,0 +1,214 @@
+//! Following a plan: redrawn on a terminal, a line for each change in a pipe.
+
+use std::time::Duration;
+
+use console::Style;
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+
+use super::{
+    Session, advice,
+    args::Output,
+    client::{Seen, has_ended},
+    describe, encode,
+    failure::{Exit, Failure},
+    plans,
+    screen::Screen,
+    units, unless_interrupted,
+};
+use crate::proto::{ClaimState, Message, Plan, PlanState, StepState};
+
+/// What the caller wants of a watch.
+pub struct Follow<'a> {
+    pub timeout: Option<Duration>,
+    /// Notices that were shown already.
+    pub told: &'a [Message],
+    /// Whether JSON and YAML are printed at each change, or only for the last state seen.
+    pub every_change: bool,
+}
+
+/// Watches until the plan ends, and succeeds only if the plan does. Stopping never touches the plan.
+pub async fn follow(session: &mut Session, mut plan: Plan, how: Follow<'_>) -> Result<(), Failure> {
+    let (screen, output, id) = (session.narration(), session.output, plan.id.clone());
+    let streams = how.every_change && matches!(output, Output::Json | Output::Yaml);
+    let mut view = View::new(screen.clone(), streams);
+    let mut printed = if streams { plans::print_for_programs(&plan, output, true) } else { Ok(()) };
+    view.show(&plan);
+
+    let mut stopped = None;
+    if !has_ended(&plan) {
+        let watch = session.client.watch(&id, |seen| match seen {
+            Seen::Outage(failure) => view.outage(failure),
+            Seen::Plan(latest) => {
+                if streams && *latest != plan && printed.is_ok() {
+                    printed = plans::print_for_programs(latest, output, true);
+                }
+                view.show(latest);
+                plan = latest.clone();
+            }
+        });
+        let limit = how.timeout.unwrap_or(Duration::MAX);
+        stopped = match unless_interrupted(tokio::time::timeout(limit, watch)).await {
+            Some(Ok(outcome)) => outcome.err(),
+            Some(Err(_)) => {
+                let message = format!("Stopped watching after {}.", humantime::format_duration(limit));
+                Some(Failure::new(Exit::TimedOut, message))
+            }
+            None => Some(Failure::new(Exit::Interrupted, "Stopped watching.")),
+        };
+    }
+    view.finish();
+    printed?;
+    if output.is_for_programs() && !streams {
+        plans::print_for_programs(&plan, output, false)?;
+    }
+
+    let plan = encode::harmless(&plan)?;
+    let notices = describe::notices(&screen, plan.notices.iter().filter(|notice| !how.told.contains(notice)));
+    if !notices.is_empty() {
+        screen.say(&notices);
+    }
+    let short = advice::short(&plan.id);
+    let command = |words: &[&str]| [advice::command(&session.target, words)];
+    if let Some(failure) = stopped {
+        return Err(
+            failure.next("The plan goes on. To watch it again:", command(&["plan", short, "--watch"]))
+        );
+    }
+    match plan.state() {
+        PlanState::Succeeded => {
+            screen.say(&screen.paint(&screen.wrap("", &describe::success(&plan)), Style::new().green()));
+            Ok(())
+        }
+        PlanState::Cancelled => {
+            Err(Failure::new(Exit::PlanCancelled, format!("Plan {short} was cancelled.")))
+        }
+        _ => {
+            let Message { reason, message } = plan.error.clone().unwrap_or_default();
+            let failure =
+                Failure::new(Exit::PlanFailed, format!("plan {short} failed ({reason}): {message}"));
+            Err(failure.next("For its history:", command(&["plan", short])))
+        }
+    }
+}
+
+struct View {
+    screen: Screen,
+    live: Option<ProgressBar>,
+    last: Plan,
+    in_outage: bool,
+}
+
+impl View {
+    /// With `shared`, other output goes to the same terminal and would be drawn over.
+    fn new(screen: Screen, shared: bool) -> Self {
+        let live = (screen.is_live() && !shared).then(|| {
+            let style = ProgressStyle::with_template("{msg}\n{spinner} {elapsed}  {prefix}")
+                .unwrap_or_else(|_| ProgressStyle::default_spinner())
+                .tick_chars(screen.symbol("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ ", "|/-\\ "));
+            let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::term(screen.term.clone(), 15));
+            let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);
+            bar.enable_steady_tick(Duration::from_millis(120));
+            bar
+        });
+        Self { screen, live, last: Plan::default(), in_outage: false }
+    }
+
+    fn show(&mut self, plan: &Plan) {
+        // The same conversion fails again when the watch ends, and is reported there.
+        let Ok(plan) = encode::harmless(plan) else { return };
+        match &self.live {
+            Some(bar) => {
+                bar.set_prefix("Ctrl-C stops watching, not the plan.");
+                bar.set_message(frame(&self.screen, &plan, self.screen.term.size().0.into()));
+            }
+            None => {
+                let back = self.in_outage.then(|| "Reconnected.".to_owned());
+                back.into_iter().chain(changes(&self.last, &plan)).for_each(|line| self.screen.say(&line));
+            }
+        }
+        (self.last, self.in_outage) = (plan, false);
+    }
+
+    fn outage(&mut self, failure: &Failure) {
+        let line = format!("Reconnecting: {}", encode::printable(&failure.message));
+        match &self.live {
+            Some(bar) => {
+                let room = usize::from(self.screen.term.size().1).saturating_sub(10);
+                bar.set_prefix(
+                    self.screen.paint(&console::truncate_str(&line, room, "..."), Style::new().yellow()),
+                );
+            }
+            None if !self.in_outage => self.screen.say(&line),
+            None => {}
+        }
+        self.in_outage = true;
+    }
+
+    /// Leaves the last state on the terminal, with every claim.
+    fn finish(self) {
+        let Some(bar) = self.live else { return };
+        bar.finish_and_clear();
+        // Overwrites the "^C" that the terminal may have echoed.
+        let _ = self.screen.term.clear_line();
+        self.screen.say(&format!("{}\n", frame(&self.screen, &self.last, usize::MAX)));
+    }
+}
+
+/// The plan in at most `height` lines if it can be: what scrolls away cannot be redrawn.
+fn frame(screen: &Screen, plan: &Plan, height: usize) -> String {
+    let steps = plan.steps.iter().map(|step| describe::step(screen, step)).collect::<Vec<_>>().join("\n");
+    let waiting = plan.waiting.as_ref().map(|waiting| {
+        let since = units::instant(waiting.since);
+        screen.wrap("", &format!("Waiting since {since} ({}): {}", waiting.reason, waiting.message))
+    });
+    let below = describe::paragraphs([steps, waiting.unwrap_or_default()]);
+
+    let room = height.saturating_sub(below.lines().count() + 6).max(1);
+    let mut shown: Vec<_> = plan.claims.iter().collect();
+    let mut rest = String::new();
+    if shown.len() > room {
+        shown.sort_by_key(|claim| claim.state() == ClaimState::Done);
+        let hidden = shown.split_off(room);
+        let done = hidden.iter().filter(|claim| claim.state() == ClaimState::Done).count();
+        rest = format!("\nand {} more, {done} of them done", hidden.len());
+    }
+    describe::paragraphs([describe::claims(screen, plan, &shown) + &rest, below])
+}
+
+fn changes(before: &Plan, now: &Plan) -> Vec<String> {
+    let mut lines = Vec::new();
+    for claim in &now.claims {
+        let earlier = before.claims.iter().find(|earlier| earlier.name == claim.name);
+        if earlier.map_or(ClaimState::Pending, |earlier| earlier.state()) != claim.state() {
+            let (state, capacity) = (describe::claim_state(claim), units::size(claim.capacity_bytes));
+            lines.push(format!("Claim {}: {state} (capacity {capacity})", claim.name));
+        }
+    }
+    for (index, step) in now.steps.iter().enumerate() {
+        if before.steps.get(index).map_or(StepState::Pending, |earlier| earlier.state()) != step.state() {
+            lines.push(format!("Step {}: {}", describe::step_state(step), step.description));
+        }
+    }
+    let wait =
+        |plan: &Plan| plan.waiting.as_ref().map(|it| format!("Waiting ({}): {}", it.reason, it.message));
+    lines.extend(wait(now).filter(|line| Some(line) != wait(before).as_ref()));
+    lines
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::proto::PlanClaim;
+
+    #[test]
+    fn a_frame_too_tall_for_the_terminal_keeps_the_unfinished_claims() {
+        let claim = |ordinal| {
+            let state = if ordinal == 99 { ClaimState::GrowingDisk } else { ClaimState::Done };
+            PlanClaim { name: format!("data-{ordinal}"), state: state.into(), ..Default::default() }
+        };
+        let plan = Plan { claims: (0..100).map(claim).collect(), ..Default::default() };
+        let text = frame(&Screen::stdout(), &plan, 24);
+        assert!(text.lines().count() < 23, "{text}");
+        assert!(text.contains("data-99") && text.ends_with("and 82 more, 82 of them done"), "{text}");
+    }
+}
