@@ -86,6 +86,9 @@ impl ControlPlane {
             "--kubelet-preferred-address-types=InternalIP",
             // Pods would otherwise wait for a default ServiceAccount in every new namespace.
             "--disable-admission-plugins=ServiceAccount",
+            // Lets a test change objects at admission without serving a webhook.
+            "--feature-gates=MutatingAdmissionPolicy=true",
+            "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
             "--profiling=false",
         ]);
         command.args(&options.api_server_args).env("GOGC", "200");

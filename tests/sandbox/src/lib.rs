@@ -3,6 +3,7 @@
 //!
 //! It touches only what it started. Helpers that a test calls panic with the cause on failure.
 
+mod admission;
 mod audit;
 mod authority;
 mod control_plane;

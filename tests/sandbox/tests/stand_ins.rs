@@ -108,3 +108,17 @@ async fn the_writes_of_the_service_are_listed_without_its_dry_runs() {
     assert_eq!(writes[0].body, patch);
     assert!(s.run("kubectl", &["get", "pvc", "--show-labels"]).await.ok().contains("seen=yes"));
 }
+
+#[tokio::test]
+async fn admission_rules_bind_the_service_alone_until_they_are_lifted() {
+    let s = scenario().await;
+    let service = s.sandbox.control_plane.connect(&s.sandbox.identity.token, s.namespace()).await;
+    let set = |name| StatefulSet::new(name).replicas(0);
+    let refusal = s.refuse("statefulsets", "request.operation == 'CREATE'", "not today").await;
+    s.mutate("statefulsets", "/spec/template/spec/schedulerName", "other").await;
+    assert!(service.try_create(set("db")).await.unwrap_err().to_string().contains("not today"));
+    assert_eq!(s.create(set("own")).await["spec"]["template"]["spec"]["schedulerName"], "default-scheduler");
+
+    s.lift(&refusal).await;
+    assert_eq!(service.create(set("db")).await["spec"]["template"]["spec"]["schedulerName"], "other");
+}
