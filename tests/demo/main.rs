@@ -1,0 +1,32 @@
+//! `cargo demo`: the real service at work in the sandbox.
+//!
+//! Each part is a file. It seeds what it needs, tells its story, and asserts what it then reads
+//! back from Kubernetes, so the demo exits with 0 only if the story was true.
+
+mod crash;
+mod fleet;
+mod stage;
+
+use std::{io::IsTerminal, process::ExitCode};
+
+use stage::Stage;
+
+#[tokio::main]
+async fn main() -> ExitCode {
+    let stage = match Stage::set_up().await {
+        Ok(stage) => stage,
+        Err(error) => {
+            eprintln!("The sandbox did not start: {error:#}");
+            return ExitCode::FAILURE;
+        }
+    };
+
+    fleet::seed(&stage).await;
+    fleet::show(&stage).await;
+    crash::play(&stage).await;
+
+    if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {
+        stage.stay_up().await;
+    }
+    ExitCode::SUCCESS
+}
