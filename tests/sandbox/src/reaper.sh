@@ -9,7 +9,8 @@ read -r _
 for file in "$directory"/postgres-*/data/postmaster.pid; do
     [ -f "$file" ] || continue
     read -r pid <"$file"
-    kill -s CONT "$pid" && kill -s QUIT "$pid" || continue
+    kill -s CONT "$pid" || continue
+    kill -s QUIT "$pid"
     tries=0
     while [ -f "$file" ] && [ $((tries += 1)) -lt 200 ]; do sleep 0.05; done
 done
