@@ -12,6 +12,7 @@ mod identity;
 mod kubernetes;
 mod objects;
 mod port;
+mod port_forward;
 mod postgres;
 mod process;
 mod quantity;

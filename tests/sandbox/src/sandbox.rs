@@ -13,7 +13,7 @@ use tokio_util::sync::DropGuard;
 
 use crate::{
     Call, Class, ControlPlane, Daemon, Identity, Kubernetes, Port, Postgres, audit, identity,
-    process::Enclosure, stand_ins::StandIns,
+    port_forward::PortForward, process::Enclosure, stand_ins::StandIns,
 };
 
 /// How to start a private sandbox.
@@ -59,6 +59,7 @@ pub struct Sandbox {
     pub identity: Identity,
     /// Where the API server expects the node's kubelet. Nothing listens until a test does.
     pub kubelet_port: Port,
+    pub(crate) port_forward: PortForward,
     /// An address at which nothing listens.
     pub closed_port: Port,
     pub(crate) enclosure: Arc<Enclosure>,
@@ -114,6 +115,7 @@ impl Sandbox {
             control_plane,
             postgres,
             kubelet_port,
+            port_forward: PortForward::default(),
             closed_port: Port::reserve(),
             enclosure,
         })
