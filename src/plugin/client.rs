@@ -27,6 +27,8 @@ pub struct Client {
     dialer: Dialer,
     stub: Option<Stub>,
     patience: Duration,
+    /// Whether a call is tried more than once.
+    pub retries: bool,
 }
 
 /// What a watch reports.
@@ -38,7 +40,7 @@ pub enum Seen<'a> {
 
 impl Client {
     pub fn new(dialer: Dialer, patience: Duration) -> Self {
-        Self { dialer, stub: None, patience }
+        Self { dialer, stub: None, patience, retries: true }
     }
 
     /// Sends the same request until it is answered or `--request-timeout` is over.
@@ -51,7 +53,7 @@ impl Client {
         let mut last: Option<Failure> = None;
         for pause in pauses() {
             let failure = match timeout_at(deadline, self.attempt(request.clone(), &rpc)).await {
-                Ok(Err(failure)) if failure.exit == Exit::Unreachable => failure,
+                Ok(Err(failure)) if self.retries && failure.exit == Exit::Unreachable => failure,
                 Ok(answer) => return answer,
                 Err(_) => break,
             };

@@ -147,14 +147,20 @@ impl Line {
         })
     }
 
-    async fn clusters(&self, all_namespaces: bool) -> Result<Vec<Cluster>, Failure> {
+    async fn session(&self) -> Result<Session, Failure> {
         let mut session = Session::open(self.target()?, Output::Name).await?;
+        session.client.retries = false;
+        Ok(session)
+    }
+
+    async fn clusters(&self, all_namespaces: bool) -> Result<Vec<Cluster>, Failure> {
+        let mut session = self.session().await?;
         let request = ListClustersRequest { namespace: session.scope(all_namespaces), ..Default::default() };
         Ok(encode::harmless(&session.client.clusters(request).await?)?.clusters)
     }
 
     async fn plans(&self, states: Vec<i32>) -> Result<BTreeSet<String>, Failure> {
-        let mut session = Session::open(self.target()?, Output::Name).await?;
+        let mut session = self.session().await?;
         let request = ListPlansRequest { namespace: session.scope(false), states, ..Default::default() };
         let plans = encode::harmless(&session.client.plans(request, 50).await?)?.plans;
         Ok(plans

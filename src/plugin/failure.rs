@@ -90,7 +90,10 @@ impl From<Status> for Failure {
         if let Some(cause) = status.source() {
             return Self::caused(Exit::Unreachable, "the connection to Headroom broke", cause);
         }
+        let info = status.get_details_error_info().map(Box::new);
+        let busy = ["RATE_LIMITED", "TOO_MANY_CALLS", "TOO_MANY_WATCHES"];
         let exit = match status.code() {
+            _ if info.as_ref().is_some_and(|info| busy.contains(&info.reason.as_str())) => Exit::Unreachable,
             Code::Unavailable | Code::DeadlineExceeded | Code::Cancelled => Exit::Unreachable,
             Code::Unauthenticated | Code::PermissionDenied => Exit::Denied,
             Code::InvalidArgument
@@ -104,6 +107,6 @@ impl From<Status> for Failure {
         };
         let message =
             if status.message().is_empty() { status.code().description() } else { status.message() };
-        Self { info: status.get_details_error_info().map(Box::new), ..Self::new(exit, message) }
+        Self { info, ..Self::new(exit, message) }
     }
 }
