@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{Scenario, until};
+use crate::{Scenario, identity::USER_PREFIX, until};
 
 const IS_PROBE: &str = "request.resource.resource == 'configmaps'";
 
@@ -51,7 +51,7 @@ impl Scenario {
                 {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["configmaps"], "resourceNames": [name]},
             ],
         });
-        let applies = format!("{IS_PROBE} || request.userInfo.username == '{}'", self.sandbox.identity.user);
+        let applies = format!("{IS_PROBE} || request.userInfo.username.startsWith('{USER_PREFIX}')");
         policy["matchConditions"] = json!([{"name": "service", "expression": applies}]);
         binding["policyName"] = json!(name);
         for (kind, spec) in [(rule.kind.to_owned(), policy), (format!("{}Binding", rule.kind), binding)] {

@@ -4,7 +4,7 @@ use std::{fmt, path::Path};
 
 use serde_json::{Value, json};
 
-use crate::{Kubernetes, eventually};
+use crate::{Kubernetes, eventually, identity::USER_PREFIX};
 
 pub(crate) const LOG: &str = "audit.log";
 const WRITES: [&str; 5] = ["create", "update", "patch", "delete", "deletecollection"];
@@ -54,8 +54,8 @@ pub(crate) fn policy() -> Value {
     })
 }
 
-/// The finished calls of `user` whose record contains `text`.
-pub(crate) async fn calls(log: &Path, admin: &Kubernetes, user: &str, text: &str) -> Vec<Call> {
+/// The finished calls of the service whose record contains `text`.
+pub(crate) async fn calls(log: &Path, admin: &Kubernetes, text: &str) -> Vec<Call> {
     // A call is logged after it is answered. Once a later one shows, the earlier ones have had their time.
     let marker = format!("/marker/{}", uuid::Uuid::new_v4());
     let _ = admin.request("GET", &marker, None).await;
@@ -66,7 +66,12 @@ pub(crate) async fn calls(log: &Path, admin: &Kubernetes, user: &str, text: &str
     .await;
     let records =
         log.lines().filter(|line| line.contains(text)).filter_map(|line| serde_json::from_str(line).ok());
-    records.filter(|record: &Value| record["user"]["username"] == user).map(call).collect()
+    records
+        .filter(|record: &Value| {
+            record["user"]["username"].as_str().is_some_and(|user| user.starts_with(USER_PREFIX))
+        })
+        .map(call)
+        .collect()
 }
 
 fn call(mut record: Value) -> Call {

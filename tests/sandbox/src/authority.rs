@@ -41,6 +41,13 @@ impl Authority {
         self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
     }
 
+    /// A client's certificate that has expired.
+    pub fn expired_client(&self, user: &str) -> Certificate {
+        let mut params = subject(user, &[]);
+        params.not_after = rcgen::date_time_ymd(2020, 1, 1);
+        self.issue(params, ExtendedKeyUsagePurpose::ClientAuth)
+    }
+
     fn issue(&self, mut params: CertificateParams, purpose: ExtendedKeyUsagePurpose) -> Certificate {
         params.extended_key_usages = vec![purpose];
         let key = new_key();

@@ -6,6 +6,7 @@
 mod admission;
 mod audit;
 mod authority;
+mod collector;
 mod control_plane;
 pub mod ec2;
 mod identity;
@@ -31,13 +32,14 @@ pub mod proto {
 
 pub use audit::Call;
 pub use authority::{Authority, Certificate};
+pub use collector::{Collector, Span};
 pub use control_plane::{ControlPlane, USERS};
-pub use identity::Identity;
+pub use identity::{CHART, Identity, objects};
 pub use kubernetes::Kubernetes;
 pub use objects::{Claim, Class, StatefulSet};
 pub use port::Port;
 pub use postgres::Postgres;
-pub use process::{Daemon, Output, Signal};
+pub use process::{Daemon, Output, Signal, public_directory};
 pub use quantity::{GI, MI, bytes, bytes_at, quantity};
 pub use sandbox::{Options, Sandbox, background};
 pub use scenario::Scenario;

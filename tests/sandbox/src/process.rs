@@ -85,6 +85,13 @@ impl Drop for Enclosure {
     }
 }
 
+/// A directory from which any user can run programs. It is removed when dropped.
+pub fn public_directory() -> tempfile::TempDir {
+    let directory =
+        tempfile::Builder::new().prefix("headroom-").permissions(Permissions::from_mode(0o755)).tempdir();
+    directory.expect("making a directory")
+}
+
 /// Containers often have a /dev/shm of 64 MiB, which etcd alone would fill.
 fn memory_has_room() -> bool {
     statvfs("/dev/shm").is_ok_and(|fs| fs.blocks_available() as u128 * fs.fragment_size() as u128 >= 3 << 30)

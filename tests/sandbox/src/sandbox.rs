@@ -8,11 +8,12 @@ use std::{
 };
 
 use anyhow::Result;
+use serde_json::{Value, json};
 use tokio::{runtime::Runtime, sync::OnceCell};
 use tokio_util::sync::DropGuard;
 
 use crate::{
-    Call, Class, ControlPlane, Daemon, Identity, Kubernetes, Port, Postgres, audit, identity,
+    Call, Class, ControlPlane, Daemon, Identity, Kubernetes, Port, Postgres, audit, identity::Identities,
     port_forward::PortForward, process::Enclosure, stand_ins::StandIns,
 };
 
@@ -55,8 +56,9 @@ pub struct Sandbox {
     pub(crate) stand_ins: Arc<StandIns>,
     pub control_plane: ControlPlane,
     pub postgres: Postgres,
-    /// Who the service runs as.
+    /// Who the service runs as with the chart's default values, and so in mode `pvc`.
     pub identity: Identity,
+    identities: Identities,
     /// Where the API server expects the node's kubelet. Nothing listens until a test does.
     pub kubelet_port: Port,
     pub(crate) port_forward: PortForward,
@@ -108,10 +110,12 @@ impl Sandbox {
         if options.stand_ins {
             stand_ins.start(&kubelet_port).await;
         }
+        let identities = Identities::new(enclosure.clone());
         Ok(Self {
             _stop_stand_ins: stop,
             stand_ins,
-            identity: identity::create(&control_plane).await,
+            identity: identities.get(&control_plane, &json!({})).await,
+            identities,
             control_plane,
             postgres,
             kubelet_port,
@@ -119,6 +123,11 @@ impl Sandbox {
             closed_port: Port::reserve(),
             enclosure,
         })
+    }
+
+    /// The ServiceAccount that the chart makes from these values. The first call for them needs Kubernetes up.
+    pub async fn identity_for(&self, values: &Value) -> Identity {
+        self.identities.get(&self.control_plane, values).await
     }
 
     /// A second Postgres, for a test that stops or freezes it. Far cheaper than a second sandbox.
@@ -150,12 +159,6 @@ impl Sandbox {
 
     /// The finished requests of every service in this sandbox whose audit record contains `text`.
     pub async fn calls(&self, text: &str) -> Vec<Call> {
-        audit::calls(
-            &self.enclosure.path(audit::LOG),
-            &self.admin("default").await,
-            &self.identity.user,
-            text,
-        )
-        .await
+        audit::calls(&self.enclosure.path(audit::LOG), &self.admin("default").await, text).await
     }
 }

@@ -3,7 +3,7 @@
 use std::{ffi::OsStr, ops::Deref, path::Path, process::Command, sync::Arc};
 
 use parking_lot::Mutex;
-use serde_json::json;
+use serde_json::{Value, json};
 use tonic::{Code, Status, transport::Channel};
 use tonic_health::pb::{
     HealthCheckRequest, health_check_response::ServingStatus, health_client::HealthClient,
@@ -11,7 +11,7 @@ use tonic_health::pb::{
 use tonic_types::StatusExt;
 
 use crate::{
-    Daemon, Output, PATIENCE, Port, Sandbox, Scenario,
+    Daemon, Output, PATIENCE, Port, Sandbox, Scenario, background,
     proto::{
         Cluster, GetPlanRequest, ListClustersRequest, Plan, PlanState, ResizeVolumeRequest, Waiting,
         storage_service_client::StorageServiceClient,
@@ -24,6 +24,8 @@ use crate::{
 pub struct ServiceBuilder {
     command: Command,
     args: Vec<String>,
+    chart_values: Value,
+    kubernetes_url: String,
     namespace: String,
     sandbox: Arc<Sandbox>,
 }
@@ -31,13 +33,9 @@ pub struct ServiceBuilder {
 impl ServiceBuilder {
     pub(crate) fn new(scenario: &Scenario) -> Self {
         let sandbox = scenario.sandbox.clone();
-        let (plane, namespace) = (&sandbox.control_plane, scenario.namespace().to_owned());
+        let (kubernetes_url, namespace) = (sandbox.control_plane.url(), scenario.namespace().to_owned());
         let mut command = sandbox.command(&scenario.headroom);
         command
-            .env(
-                "KUBECONFIG",
-                plane.kubeconfig(&plane.url(), json!({"token": sandbox.identity.token}), "default"),
-            )
             .env("DATABASE_URL", &scenario.database_url)
             .env("HEADROOM_NAMESPACES", &namespace)
             .env("AWS_EC2_METADATA_DISABLED", "true")
@@ -47,8 +45,8 @@ impl ServiceBuilder {
                 ("AWS_ACCESS_KEY_ID", "sandbox"),
                 ("AWS_SECRET_ACCESS_KEY", "sandbox"),
             ])
-            .envs(std::env::var_os("RUST_LOG").map(|filter| ("RUST_LOG", filter)));
-        Self { command, args: Vec::new(), namespace, sandbox }
+            .envs(std::env::var_os("HEADROOM_LOG_LEVEL").map(|level| ("HEADROOM_LOG_LEVEL", level)));
+        Self { command, args: Vec::new(), chart_values: json!({}), kubernetes_url, namespace, sandbox }
     }
 
     pub fn args(mut self, args: &[&str]) -> Self {
@@ -80,14 +78,54 @@ impl ServiceBuilder {
     }
 
     /// Reaches Kubernetes, under the service's own identity, through a proxy at this URL.
-    pub fn kubernetes_url(self, url: &str) -> Self {
-        let user = json!({"token": self.sandbox.identity.token});
-        let path = self.sandbox.control_plane.kubeconfig(url, user, "default");
-        self.kubeconfig(&path)
+    pub fn kubernetes_url(mut self, url: &str) -> Self {
+        self.kubernetes_url = url.into();
+        self
+    }
+
+    /// Sets one of the chart's values for the service's role, such as `rbac` with `extraRules`.
+    /// The mode and `--replace-statefulsets` are taken from the flags.
+    pub fn chart_value(mut self, name: &str, value: Value) -> Self {
+        self.chart_values[name] = value;
+        self
+    }
+
+    /// The value of a flag, or else of its variable.
+    fn setting(&self, flag: &str) -> Option<&str> {
+        let mut words = self.args.iter().flat_map(|arg| arg.splitn(2, '='));
+        let variable = format!("HEADROOM_{}", flag[2..].replace('-', "_").to_uppercase());
+        words.find(|word| *word == flag).and_then(|_| words.next()).or_else(|| self.variable(&variable))
+    }
+
+    fn variable(&self, name: &str) -> Option<&str> {
+        self.command.get_envs().find(|(key, _)| *key == name)?.1?.to_str()
+    }
+
+    /// Gives the service the chart's identity for its flags, unless the test chose a kubeconfig.
+    fn sign_in(&mut self) {
+        if self.variable("KUBECONFIG").is_some() {
+            return;
+        }
+        let mut values = self.chart_values.clone();
+        if let Some(mode @ ("ebs" | "auto" | "off")) = self.setting("--resize-mode")
+            && values.get("storageResizeMode").is_none()
+        {
+            values["storageResizeMode"] = mode.into();
+        }
+        if self.setting("--replace-statefulsets") == Some("false") {
+            values["replaceStatefulSets"] = false.into();
+        }
+        // A runtime's own thread may not block on another runtime.
+        let find = || background().block_on(self.sandbox.identity_for(&values));
+        let identity = std::thread::scope(|scope| scope.spawn(find).join()).expect("making an identity");
+        let user = json!({"token": identity.token});
+        self.command
+            .env("KUBECONFIG", self.sandbox.control_plane.kubeconfig(&self.kubernetes_url, user, "default"));
     }
 
     /// Runs another subcommand to its end, as in `run(&["admin", "abandon", id])`.
     pub async fn run(mut self, subcommand: &[&str]) -> Output {
+        self.sign_in();
         self.command.args(subcommand).args(&self.args);
         Output::of(self.command).await
     }
@@ -101,6 +139,7 @@ impl ServiceBuilder {
 
     /// Starts `headroom serve` and does not wait.
     pub fn spawn(mut self) -> Service {
+        self.sign_in();
         let port = Port::reserve();
         self.command.arg("serve").args(&self.args).env("HEADROOM_LISTEN", port.to_string());
         Service {
