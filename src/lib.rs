@@ -3,16 +3,34 @@
 //! This library exists for its two binaries. Programs use the gRPC API in `proto/`.
 
 #[cfg(feature = "server")]
+mod admin;
+#[cfg(feature = "server")]
 mod auth;
 #[cfg(feature = "server")]
+mod cli;
+#[cfg(feature = "server")]
 mod ebs;
+#[cfg(feature = "server")]
+mod grpc;
+#[cfg(feature = "server")]
+mod intake;
+#[cfg(feature = "server")]
+mod kubernetes;
 mod plugin;
 mod proto;
 #[cfg(feature = "server")]
 mod resize;
 #[cfg(feature = "server")]
+mod serve;
+#[cfg(feature = "server")]
+mod store;
+#[cfg(feature = "server")]
 mod telemetry;
 #[cfg(feature = "server")]
 mod transport;
+#[cfg(feature = "server")]
+mod worker;
 
+#[cfg(feature = "server")]
+pub use cli::server_main;
 pub use plugin::main as plugin_main;

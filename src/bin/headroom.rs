@@ -1,1 +1,5 @@
-fn main() {}
+//! The Headroom server.
+
+fn main() -> std::process::ExitCode {
+    headroom::server_main()
+}

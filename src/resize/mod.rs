@@ -1,4 +1,21 @@
 //! The rules of a resize. Everything here is pure: no client, no clock, no `async`.
+//!
+//! [`inventory`] holds trimmed Kubernetes objects, [`world`] groups them into clusters, [`check`]
+//! turns a request into a plan or a refusal, and [`step`] says what a plan does next.
 
+pub mod check;
+pub mod cluster;
 pub mod ebs;
+pub mod history;
+pub mod inventory;
+pub mod listing;
+pub mod objects;
+pub mod owners;
+pub mod plan;
+pub mod reason;
+pub mod resolve;
+pub mod selector;
 pub mod size;
+pub mod step;
+pub mod typed;
+pub mod world;

@@ -3,7 +3,9 @@
 mod disk;
 mod limits;
 mod prices;
+mod step;
 
 pub use disk::{Change, Disk, DiskId, Fault, Modification, ModificationState, Settings, Shape};
 pub use limits::{Breach, check, check_size, wanted};
 pub use prices::Prices;
+pub use step::{DiskNext, DiskProgress, Goal};

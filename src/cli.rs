@@ -1,0 +1,56 @@
+//! The command line of `headroom`.
+
+use std::process::ExitCode;
+
+use anyhow::Context;
+use clap::{Args, Parser};
+
+use crate::{admin, serve};
+
+/// Grows the volumes of stateful workloads on Kubernetes
+#[derive(Parser)]
+#[command(name = "headroom", version)]
+enum Command {
+    /// Serve the gRPC API and carry out plans
+    Serve(Box<serve::Flags>),
+    /// Rescue a plan through the database
+    Admin(admin::Admin),
+}
+
+#[derive(Args)]
+pub struct DatabaseArgs {
+    /// Postgres 15 or later [default: $DATABASE_URL]
+    #[arg(long, env = "HEADROOM_DATABASE_URL", hide_env_values = true, global = true, value_name = "URL")]
+    database_url: Option<String>,
+}
+
+impl DatabaseArgs {
+    pub fn url(&self) -> anyhow::Result<String> {
+        let url = self.database_url.clone().or_else(|| std::env::var("DATABASE_URL").ok());
+        url.context("no database: set --database-url, HEADROOM_DATABASE_URL or DATABASE_URL")
+    }
+}
+
+/// Runs `headroom` with the process's arguments.
+pub fn server_main() -> ExitCode {
+    let command = Command::parse();
+    #[allow(
+        deprecated,
+        reason = "the AWS SDK and kube must share one provider, and ring needs no C++ toolchain"
+    )]
+    rustls::crypto::ring::default_provider().install_default().ok();
+    let result =
+        tokio::runtime::Runtime::new().context("cannot start the runtime").and_then(
+            |runtime| match command {
+                Command::Serve(flags) => runtime.block_on(serve::run(*flags)),
+                Command::Admin(admin) => runtime.block_on(admin::run(admin)),
+            },
+        );
+    match result {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

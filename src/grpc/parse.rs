@@ -1,0 +1,174 @@
+//! Checks the fields of requests and gives them types.
+
+use serde_json::json;
+use sha2::{Digest, Sha256};
+
+use crate::{
+    proto::{self, ResizeMode},
+    resize::{
+        check::Request,
+        ebs::Settings,
+        plan::{Mode, PlanId},
+        reason::{Reason, Refusal, plain},
+        typed::Typed,
+    },
+    store::RequestKey,
+};
+
+pub fn invalid(field: &'static str, problem: impl AsRef<str>) -> Refusal {
+    Refusal::new(Reason::InvalidRequest, format!("{field} {}", problem.as_ref())).with("field", field)
+}
+
+/// A field of one line and bounded length.
+pub fn line<'a>(field: &'static str, text: &'a str, most: usize) -> Result<&'a str, Refusal> {
+    let text = bounded(field, text, most)?;
+    if text.contains(char::is_control) {
+        return Err(invalid(field, "has a control character"));
+    }
+    Ok(text)
+}
+
+fn bounded<'a>(field: &'static str, text: &'a str, most: usize) -> Result<&'a str, Refusal> {
+    match text.chars().count() {
+        length if length > most => {
+            Err(invalid(field, format!("has {length} characters, and may have {most}")))
+        }
+        _ => Ok(text.trim()),
+    }
+}
+
+pub fn reason(text: &str) -> Result<String, Refusal> {
+    bounded("reason", text, 1024).map(plain)
+}
+
+/// A namespace, which goes into URLs, or nothing.
+pub fn namespace(text: &str) -> Result<&str, Refusal> {
+    bounded("namespace", text, 63)?;
+    if text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-')) {
+        return Ok(text);
+    }
+    Err(invalid(
+        "namespace",
+        format!("{text:?} is not a Kubernetes name; use lower-case letters, digits and dashes"),
+    ))
+}
+
+fn required<'a>(field: &'static str, text: &'a str) -> Result<&'a str, Refusal> {
+    if text.is_empty() { Err(invalid(field, "is required")) } else { Ok(text) }
+}
+
+/// The first and the last id that begin with `prefix`.
+pub fn plan_ids(prefix: &str) -> Result<(PlanId, PlanId), Refusal> {
+    let digits = required("id", line("id", prefix, 64)?)?.replace('-', "");
+    let pad = |with: &str| {
+        PlanId::try_parse(&format!("{digits}{}", with.repeat(32usize.saturating_sub(digits.len())))).ok()
+    };
+    let range = pad("0").zip(pad("f")).filter(|_| digits.len() >= 4);
+    range.ok_or_else(|| {
+        invalid("id", format!("{prefix:?} is neither a plan's id nor its first 4 or more characters"))
+    })
+}
+
+pub fn resize(
+    request: &proto::ResizeVolumeRequest,
+    server: Option<Mode>,
+    caller: &str,
+) -> Result<(Request, Option<RequestKey>), Refusal> {
+    let ebs =
+        request.ebs.as_ref().map(settings).transpose()?.filter(|settings| *settings != Settings::default());
+    let size = bounded("size", &request.size, 64)
+        .map_err(|refusal| Refusal { reason: Reason::InvalidSize, ..refusal })?;
+    let parsed = Request {
+        namespace: required("namespace", namespace(&request.namespace)?)?.into(),
+        cluster: required("cluster", line("cluster", &request.cluster, 253)?)?.into(),
+        kind: line("kind", &request.kind, 317)?.into(),
+        volume: line("volume", &request.volume, 253)?.into(),
+        size: (ebs.is_none() || !size.is_empty()).then(|| Typed::parse(size)).transpose()?,
+        mode: mode(request.mode, server, ebs.is_some())?,
+        ebs,
+        allow_large_growth: request.allow_large_growth,
+        claims_only: request.claims_only,
+        replace: request.replace,
+        override_gitops: request.override_gitops,
+        requested_by: caller.into(),
+        reason: reason(&request.reason)?,
+    };
+
+    let request_id = line("request_id", &request.request_id, 128)?;
+    if request_id.is_empty() {
+        if parsed.size.is_some_and(Typed::is_relative) && !request.validate_only {
+            let message = format!(
+                "the relative size {size:?} needs a request_id, or a retry would grow the volume twice; set one, or give an absolute size"
+            );
+            return Err(Refusal::new(Reason::RequestIdRequired, message));
+        }
+        return Ok((parsed, None));
+    }
+    // Stored, so a later release must give the same request the same fingerprint.
+    let size = parsed.size.map(|size| match size {
+        Typed::Absolute(amount) => format!("{}", amount.size.bytes()),
+        Typed::Add(amount) => format!("+{}", amount.size.bytes()),
+        Typed::Percent(millionths) => format!("+{millionths}%"),
+    });
+    let ebs = parsed.ebs.as_ref().map(|ebs| (&ebs.volume_type, ebs.iops, ebs.throughput));
+    let options = [parsed.allow_large_growth, parsed.claims_only, parsed.replace, parsed.override_gitops];
+    let fields = json!([
+        parsed.namespace,
+        parsed.cluster,
+        parsed.kind.to_lowercase(),
+        parsed.volume,
+        size,
+        request.mode,
+        ebs,
+        options
+    ]);
+    let key = RequestKey {
+        requested_by: caller.into(),
+        request_id: request_id.into(),
+        fingerprint: Sha256::digest(fields.to_string()).to_vec(),
+    };
+    Ok((parsed, Some(key)))
+}
+
+fn mode(asked: i32, server: Option<Mode>, has_settings: bool) -> Result<Mode, Refusal> {
+    let own = server.unwrap_or(Mode::Pvc);
+    let mode = match ResizeMode::try_from(asked)
+        .map_err(|_| invalid("mode", format!("{asked} is not a ResizeMode")))?
+    {
+        ResizeMode::Unspecified => own,
+        ResizeMode::Pvc => Mode::Pvc,
+        ResizeMode::Ebs => Mode::Ebs,
+        ResizeMode::Auto => Mode::Auto,
+    };
+    if own == Mode::Pvc && (mode != Mode::Pvc || has_settings) {
+        let running = server.map_or("off".into(), |mode| mode.to_string());
+        let message = format!(
+            "this server runs with --resize-mode {running} and does not call EC2; leave out mode and ebs, or run it with ebs or auto"
+        );
+        return Err(Refusal::new(Reason::ModeNotAllowed, message));
+    }
+    if mode == Mode::Pvc && has_settings {
+        return Err(Refusal::new(
+            Reason::InvalidEbsSettings,
+            "mode pvc cannot change a disk's type or performance; use mode ebs or auto",
+        ));
+    }
+    Ok(mode)
+}
+
+fn settings(asked: &proto::EbsSettings) -> Result<Settings, Refusal> {
+    let refuse = |message: String| Refusal::new(Reason::InvalidEbsSettings, message);
+    let volume_type = line("ebs.volume_type", &asked.volume_type, 16)?.to_ascii_lowercase();
+    if !volume_type.chars().all(|c| c.is_ascii_alphanumeric()) {
+        return Err(refuse(format!("ebs.volume_type {volume_type:?} is not a type such as gp3")));
+    }
+    let count = |field: &str, value: i32| match u32::try_from(value) {
+        Ok(value) => Ok(Some(value).filter(|&value| value > 0)),
+        Err(_) => Err(refuse(format!("ebs.{field} is {value}, and cannot be negative"))),
+    };
+    Ok(Settings {
+        volume_type: Some(volume_type).filter(|name| !name.is_empty()),
+        iops: count("iops", asked.iops)?,
+        throughput: count("throughput", asked.throughput)?,
+    })
+}

@@ -1,0 +1,173 @@
+//! Reading, following and cancelling plans.
+
+use std::time::Duration;
+
+use futures::{Stream, stream};
+use jiff::Timestamp;
+use tokio::time::{sleep, timeout};
+use tonic::Status;
+
+use super::{
+    Service, convert,
+    page::{self, Query},
+    parse,
+};
+use crate::{
+    proto,
+    resize::{
+        plan::{Cancel, PlanId, State, Waiting},
+        reason::{Blocker, Reason, Refusal, some_of},
+    },
+    store::{PlanFilter, Stored},
+};
+
+/// Every change to any plan wakes every watcher, so each rests this long between two reads.
+const WATCH_DEBOUNCE: Duration = Duration::from_millis(20);
+const WATCH_POLL: Duration = Duration::from_secs(2);
+/// How long a cancel waits for a worker to end the plan before it answers.
+const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
+
+impl Service {
+    /// A plan that this replica's mode cannot run, and that nobody has picked up, shows as waiting for that.
+    pub(super) fn show(&self, stored: &Stored) -> proto::Plan {
+        let plan = &stored.plan;
+        let overdue = stored.due_time.filter(|&due| !stored.leased || due < Timestamp::now());
+        let runnable = self.intake.modes().contains(&plan.intent.mode)
+            || plan.progress.owner.turn
+            || plan.cancel.is_some();
+        let Some(due) = overdue.filter(|_| !runnable) else { return convert::plan(stored) };
+        let mut shown = stored.clone();
+        let message = format!(
+            "this replica's --resize-mode does not run {} plans; the plan goes on under one that does",
+            plan.intent.mode
+        );
+        shown.plan.state = State::Waiting;
+        shown.plan.progress.waiting =
+            Some(Waiting { reason: Blocker::ResizeDisabled, message, since: due.min(stored.update_time) });
+        convert::plan(&shown)
+    }
+
+    pub(super) async fn find_plan(&self, prefix: &str) -> Result<Stored, Refusal> {
+        let (first, last) = parse::plan_ids(prefix)?;
+        let mut found = self.intake.store.plans_between(first, last).await?;
+        if found.len() > 1 {
+            let ids: Vec<_> = found.iter().take(8).map(|stored| stored.plan.id.to_string()).collect();
+            let message = format!(
+                "several plans begin with {prefix:?}, such as {}; give more of the id",
+                some_of(&ids)
+            );
+            return Err(Refusal::new(Reason::AmbiguousPlan, message).with("choices", ids.join(",")));
+        }
+        found.pop().ok_or_else(|| not_found(prefix))
+    }
+
+    pub(super) async fn plans(
+        &self,
+        mut request: proto::ListPlansRequest,
+    ) -> Result<proto::ListPlansResponse, Refusal> {
+        let size = page::size(std::mem::take(&mut request.page_size))?;
+        let token = std::mem::take(&mut request.page_token);
+        let query = Query::of(&request);
+        let position = |[time, id]: [String; 2]| {
+            time.parse()
+                .ok()
+                .zip(id.parse().ok())
+                .filter(|&(time, _)| time > Timestamp::UNIX_EPOCH)
+                .ok_or_else(page::bad_token)
+        };
+        let state = |&state: &i32| {
+            convert::state_of(state).ok_or_else(|| {
+                parse::invalid("states", format!("has {state}, which is not a state of a plan"))
+            })
+        };
+        let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+        let filter = PlanFilter {
+            namespaces: given(parse::namespace(&request.namespace)?).map(|namespace| vec![namespace]),
+            cluster: given(parse::line("cluster", &request.cluster, 253)?),
+            states: request.states.iter().map(state).collect::<Result<_, _>>()?,
+            before: query.position(&token)?.map(position).transpose()?,
+        };
+
+        let found = self.intake.store.plans(&filter, size + 1).await?;
+        // Clients take 4 MiB by default, and a plan with many claims is large.
+        let mut room = 3usize << 20;
+        let fits = |plan: &proto::Plan| {
+            let had_room = room > 0;
+            room = room.saturating_sub(prost::Message::encoded_len(plan));
+            had_room
+        };
+        let plans: Vec<_> =
+            found.iter().take(size).map(|stored| self.show(stored)).take_while(fits).collect();
+        let last = found.get(plans.len().saturating_sub(1)).filter(|_| found.len() > plans.len());
+        let next_page_token =
+            last.map(|last| query.token([last.plan.create_time.to_string(), last.plan.id.to_string()]));
+        Ok(proto::ListPlansResponse { plans, next_page_token: next_page_token.unwrap_or_default() })
+    }
+
+    pub(super) fn follow(
+        self,
+        first: Stored,
+    ) -> impl Stream<Item = Result<proto::WatchPlanResponse, Status>> {
+        stream::try_unfold((self, first, false), |(service, mut stored, sent)| async move {
+            if sent {
+                if stored.plan.state.has_ended() {
+                    return Ok(None);
+                }
+                let stopping =
+                    || Refusal::new(Reason::ShuttingDown, "this replica is stopping; watch the plan again");
+                stored = service
+                    .stop
+                    .run_until_cancelled(service.next_change(&stored))
+                    .await
+                    .ok_or_else(stopping)??;
+            }
+            Ok(Some((
+                proto::WatchPlanResponse { plan: Some(service.show(&stored)) },
+                (service, stored, true),
+            )))
+        })
+    }
+
+    async fn next_change(&self, known: &Stored) -> Result<Stored, Refusal> {
+        let store = &self.intake.store;
+        let mut signal = store.signals.change.subscribe();
+        loop {
+            signal.mark_unchanged();
+            if let Some(stored) = store.plan_after(known.plan.id, known.revision).await? {
+                return Ok(stored);
+            }
+            sleep(WATCH_DEBOUNCE).await;
+            timeout(WATCH_POLL, signal.changed()).await.ok();
+        }
+    }
+
+    pub(super) async fn cancel(&self, id: PlanId, caller: &str, reason: &str) -> Result<Stored, Refusal> {
+        let cancel = Cancel { by: caller.into(), reason: parse::reason(reason)?, time: Timestamp::now() };
+        let mut stored =
+            self.intake.store.cancel(id, cancel).await?.ok_or_else(|| not_found(&id.to_string()))?;
+        if !stored.plan.state.has_ended() && stored.plan.cancel.is_none() {
+            let message = format!(
+                "plan {id} is replacing a StatefulSet of {}, and stopping now could leave it missing; try again in a moment",
+                stored.plan.intent.cluster
+            );
+            return Err(Refusal::new(Reason::PlanNotCancellable, message).with("plan_id", id));
+        }
+        let end = async {
+            while !stored.plan.state.has_ended() {
+                stored = self.next_change(&stored).await?;
+            }
+            Ok::<(), Refusal>(())
+        };
+        // The cancel is stored, so the answer is the plan whether or not its end was seen.
+        timeout(CANCEL_PATIENCE, end).await.ok();
+        Ok(stored)
+    }
+}
+
+fn not_found(id: &str) -> Refusal {
+    Refusal::new(
+        Reason::PlanNotFound,
+        format!("there is no plan {id:?}; ListPlans shows those that are kept"),
+    )
+    .with("id", id)
+}

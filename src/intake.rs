@@ -1,0 +1,260 @@
+//! From a parsed request to a stored plan: gathers the facts, lets [`check`] judge them, and commits.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+
+use crate::{
+    ebs::Ebs,
+    kubernetes::{self, Kubernetes, Look, Terms},
+    resize::{
+        check::{self, Policy, Request},
+        cluster::{Cluster, Volume},
+        plan::{Intent, Mode, Plan},
+        reason::{Reason, Refusal},
+        resolve::{self, Found},
+        size::Size,
+        step::Observed,
+    },
+    store::{Accepted, Admission, RequestKey, Store, Stored},
+    telemetry, worker,
+};
+
+pub struct Intake {
+    pub store: Store,
+    pub kubernetes: Arc<Kubernetes>,
+    pub ebs: Option<Ebs>,
+    pub policy: Policy,
+    /// `None` is `--resize-mode off`.
+    pub mode: Option<Mode>,
+}
+
+impl From<kubernetes::Error> for Refusal {
+    fn from(error: kubernetes::Error) -> Self {
+        Self::new(Reason::KubernetesUnavailable, format!("cannot read from Kubernetes: {error}"))
+    }
+}
+
+impl Intake {
+    /// The modes whose plans this replica can run.
+    pub fn modes(&self) -> Vec<Mode> {
+        match self.mode {
+            None => Vec::new(),
+            Some(Mode::Pvc) => vec![Mode::Pvc],
+            Some(Mode::Ebs | Mode::Auto) => vec![Mode::Pvc, Mode::Ebs, Mode::Auto],
+        }
+    }
+
+    pub async fn resize(
+        &self,
+        request: &Request,
+        key: Option<&RequestKey>,
+        validate_only: bool,
+    ) -> Result<Stored, Refusal> {
+        let mut outcome = Ok(None);
+        for _ in 0..4 {
+            // Also before a refusal, which may be owed to a twin of this call that has just won.
+            if let Some(stored) = self.repeated(key).await? {
+                return Ok(stored);
+            }
+            outcome?;
+            outcome = self.attempt(request, key, validate_only).await;
+            if let Ok(Some(stored)) = outcome {
+                return Ok(stored);
+            }
+        }
+        outcome?;
+        Err(Refusal::new(
+            Reason::PlanInProgress,
+            "other requests keep changing this volume's plan; try again",
+        ))
+    }
+
+    async fn repeated(&self, key: Option<&RequestKey>) -> Result<Option<Stored>, Refusal> {
+        let Some(key) = key else { return Ok(None) };
+        match self.store.repeated(key).await? {
+            Some((earlier, false)) => {
+                let Plan { id, intent, .. } = earlier.plan;
+                let message = format!(
+                    "request_id {:?} was used for a different request, whose plan {id} takes {} to {}; use a new id",
+                    key.request_id, intent.cluster, intent.target
+                );
+                Err(Refusal::new(Reason::RequestIdReused, message).with("plan_id", id))
+            }
+            found => Ok(found.map(|(stored, _)| stored)),
+        }
+    }
+
+    /// `None` if another call got in between.
+    async fn attempt(
+        &self,
+        request: &Request,
+        key: Option<&RequestKey>,
+        validate_only: bool,
+    ) -> Result<Option<Stored>, Refusal> {
+        let (found, look) = self.find(request).await?;
+        let Some(cluster) = &look.cluster else { return Ok(None) };
+        let volume = resolve::volume(cluster, &request.volume, &found.through)?;
+        let intent = check::intent(request, cluster, volume)?;
+
+        let uids: Vec<_> = volume.members.iter().map(|member| member.claim.meta.uid.as_str()).collect();
+        let rivals = self.store.rivals(&intent, &uids).await?;
+        if let Some(same) = rivals.iter().find(|rival| can_join(&rival.plan, &intent)) {
+            let joined = match key {
+                Some(key) if !validate_only => self.store.join(key, same.plan.id).await?,
+                _ => true,
+            };
+            return Ok(joined.then(|| same.clone()));
+        }
+        if self.mode.is_none() && !validate_only {
+            return Err(disabled());
+        }
+        if let Some(rival) = rivals.iter().find(|rival| !request.replace || rival.plan.progress.owner.turn) {
+            return Err(in_progress(&rival.plan));
+        }
+
+        let plan = check::begin(request, intent, cluster, volume, &self.policy, Timestamp::now())?;
+        let seen = Observed {
+            live: true,
+            disks: worker::describe(self.ebs.as_ref(), &plan, Some(cluster)).await,
+            ..Observed::default()
+        };
+        let draft = check::draft(plan, &seen, cluster, volume, &self.policy)?;
+
+        let reserved = self.store.reservations(&request.namespace).await?;
+        let budget = self.kubernetes.budget(cluster).await?;
+        budget.check(&draft.plan, &reserved)?;
+        let plan = self.rehearse(draft, &seen, &look, cluster, volume).await?;
+        if validate_only {
+            return Ok(Some(Stored::unsaved(plan)));
+        }
+
+        let replaces: Vec<_> = rivals.iter().map(|rival| rival.plan.id).collect();
+        let traceparent = telemetry::traceparent();
+        match self
+            .store
+            .accept(Admission {
+                plan: &plan,
+                key,
+                replaces: &replaces,
+                budget: &budget,
+                reserved: &reserved,
+                traceparent,
+            })
+            .await?
+        {
+            Accepted::Stored(stored) => Ok(Some(*stored)),
+            Accepted::Raced => Ok(None),
+            Accepted::Refused(refusal) => Err(refusal),
+        }
+    }
+
+    /// The cache gives a first guess at what the name means. Anything but a plain answer is asked again
+    /// of the API server, and so is the cluster itself.
+    async fn find(&self, request: &Request) -> Result<(Found, Look), Refusal> {
+        let Request { namespace, cluster: name, kind, .. } = request;
+        let ghosts = self.store.ghosts(namespace).await?.remove(namespace).unwrap_or_default();
+        if !self.kubernetes.serves(namespace) {
+            let message = format!(
+                "this server works only in the namespaces given to --namespaces, and {namespace} is not one"
+            );
+            return Err(Refusal::new(Reason::ClusterNotFound, message));
+        }
+        self.require_cache()?;
+        let fresh_disks = request.mode != Mode::Pvc;
+        // A claim that looks single may belong to a StatefulSet that the cache has yet to hear of.
+        let guess =
+            self.kubernetes.cache.world(namespace, &ghosts, |world| resolve::cluster(world, name, kind));
+        if let Some(found) = guess.ok().filter(|found| !found.id.is_claim()) {
+            match self.kubernetes.look(&found.id, &ghosts, fresh_disks).await {
+                Ok(look) if look.cluster.as_ref().is_some_and(|cluster| cluster.stranger.is_none()) => {
+                    return Ok((found, look));
+                }
+                Err(error) if !error.is_definite() => return Err(error.into()),
+                _ => {}
+            }
+        }
+        let mut ghosts = ghosts;
+        let mut found =
+            self.kubernetes.survey(namespace, &ghosts, |world| resolve::cluster(world, name, kind)).await?;
+        if !found.as_ref().is_ok_and(|found| !found.id.is_claim()) {
+            // A gap may have opened since the plans were read.
+            let since = self.store.ghosts(namespace).await?.remove(namespace).unwrap_or_default();
+            if since.iter().any(|ghost| !ghosts.contains(ghost)) {
+                ghosts = since;
+                found = self
+                    .kubernetes
+                    .survey(namespace, &ghosts, |world| resolve::cluster(world, name, kind))
+                    .await?;
+            }
+        }
+        let found = found?;
+        let look = self.kubernetes.look(&found.id, &ghosts, fresh_disks).await?;
+        Ok((found, look))
+    }
+
+    pub fn require_cache(&self) -> Result<(), Refusal> {
+        let message = "this replica has not finished reading Kubernetes; try again in a moment, and if it lasts see its log";
+        if self.kubernetes.cache.is_ready() {
+            Ok(())
+        } else {
+            Err(Refusal::new(Reason::CacheNotReady, message))
+        }
+    }
+
+    /// Dry-runs every write that the plan is going to make.
+    async fn rehearse(
+        &self,
+        draft: check::Draft,
+        seen: &Observed,
+        look: &Look,
+        cluster: &Cluster,
+        volume: &Volume,
+    ) -> Result<Plan, Refusal> {
+        if let Some(ebs) = &self.ebs {
+            for (id, change) in check::changes(&draft.plan, seen) {
+                ebs.dry_run(&id, &change).await.map_err(|fault| fault.refusal(id.as_str()))?;
+            }
+        }
+        let terms = Terms {
+            namespace: &cluster.id.namespace,
+            raw_sets: &look.raw_sets,
+            copy: None,
+            dry_run: true,
+            deadline: None,
+        };
+        let answers =
+            join_all(draft.rehearsals.iter().map(|action| self.kubernetes.send(action, terms))).await;
+        draft.finish(&answers, cluster, volume)
+    }
+}
+
+pub fn disabled() -> Refusal {
+    Refusal::new(
+        Reason::ResizeDisabled,
+        "this server runs with --resize-mode off and takes no new plans; validate_only still works",
+    )
+}
+
+fn can_join(active: &Plan, intent: &Intent) -> bool {
+    // Whether a target is rounded for EBS can depend on how far the active plan has come.
+    let rounded = intent.mode == Mode::Auto && active.intent.target == intent.target.round_up(Size::GI);
+    let target = if rounded { active.intent.target } else { intent.target };
+    active.cancel.is_none()
+        && active.progress.error.is_none()
+        && active.intent == Intent { target, ..intent.clone() }
+}
+
+fn in_progress(active: &Plan) -> Refusal {
+    let Plan { id, intent, .. } = active;
+    let way_out = match active.progress.owner.turn {
+        true => "it is changing the owner just now and cannot be replaced, so wait for that",
+        false => "wait for it, or set replace to cancel it",
+    };
+    let message = format!(
+        "plan {id} is already taking volume {} of {} to {}; {way_out}",
+        intent.volume, intent.cluster, intent.target
+    );
+    Refusal::new(Reason::PlanInProgress, message).with("plan_id", id)
+}

@@ -1,0 +1,141 @@
+//! One HTTP call to the API server, bounded in time and in number.
+
+use std::time::{Duration, Instant};
+
+use http::{Method, header::CONTENT_TYPE};
+use http_body_util::BodyExt;
+use kube::api::ApiResource;
+use serde_json::Value;
+use tokio::sync::Semaphore;
+
+use crate::telemetry::{self, Outcome, System};
+
+pub const DEADLINE: Duration = Duration::from_secs(15);
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    #[error("{message}")]
+    Status { code: u16, message: String },
+    #[error("{0}")]
+    Unreachable(String),
+}
+
+impl Error {
+    pub fn has_code(&self, wanted: u16) -> bool {
+        matches!(self, Self::Status { code, .. } if *code == wanted)
+    }
+
+    /// Whether the API server gave a no, as opposed to failing to answer.
+    pub fn is_definite(&self) -> bool {
+        matches!(self, Self::Status { code: 400 | 402..=407 | 409..=428, .. })
+    }
+}
+
+pub struct Api {
+    pub client: kube::Client,
+    permits: Semaphore,
+}
+
+pub struct Call {
+    /// For metrics.
+    pub verb: &'static str,
+    pub method: Method,
+    pub path: String,
+    pub body: Option<(&'static str, Value)>,
+    pub deadline: Duration,
+}
+
+/// The path of a collection. `namespace` is empty for a kind that has none.
+pub fn collection(kind: &ApiResource, namespace: &str) -> String {
+    let root = if kind.group.is_empty() { "api" } else { "apis" };
+    let scope = if namespace.is_empty() { String::new() } else { format!("/namespaces/{namespace}") };
+    format!("/{root}/{}{scope}/{}", kind.api_version, kind.plural)
+}
+
+impl Api {
+    pub fn new(client: kube::Client, concurrency: usize) -> Self {
+        Self { client, permits: Semaphore::new(concurrency) }
+    }
+
+    pub async fn call(&self, call: Call) -> Result<Value, Error> {
+        let (verb, deadline, started) = (call.verb, call.deadline, Instant::now());
+        let late = |_| Error::Unreachable(format!("the API server did not answer within {deadline:.1?}"));
+        let answer = tokio::time::timeout(deadline, self.send(call)).await.map_err(late).flatten();
+        let outcome = match &answer {
+            Ok(_) => Outcome::Ok,
+            Err(error) if error.is_definite() => Outcome::Refused,
+            Err(_) => Outcome::Unknown,
+        };
+        telemetry::outside_call(System::Kubernetes, verb, outcome, started.elapsed());
+        answer
+    }
+
+    async fn send(&self, call: Call) -> Result<Value, Error> {
+        let _permit = self.permits.acquire().await.map_err(unreachable)?;
+        let request = http::Request::builder().method(call.method).uri(call.path);
+        let request = match call.body {
+            Some((media_type, body)) => {
+                request.header(CONTENT_TYPE, media_type).body(body.to_string().into_bytes().into())
+            }
+            None => request.body(kube::client::Body::empty()),
+        };
+        let response = self.client.send(request.map_err(unreachable)?).await.map_err(unreachable)?;
+        let status = response.status();
+        let bytes = response.into_body().collect().await.map_err(unreachable)?.to_bytes();
+        // Parsed here because the client logs a body that it cannot parse, and bodies can hold secrets.
+        let body = serde_json::from_slice::<Value>(&bytes);
+        if status.is_success() {
+            return body.map_err(unreachable);
+        }
+        let message = body.ok().and_then(|body| body["message"].as_str().map(String::from));
+        Err(Error::Status { code: status.as_u16(), message: message.unwrap_or_else(|| status.to_string()) })
+    }
+
+    pub async fn get(&self, path: &str) -> Result<Value, Error> {
+        self.call(Call {
+            verb: "get",
+            method: Method::GET,
+            path: path.into(),
+            body: None,
+            deadline: DEADLINE,
+        })
+        .await
+    }
+
+    pub async fn find(&self, path: &str) -> Result<Option<Value>, Error> {
+        match self.get(path).await {
+            Err(error) if error.has_code(404) => Ok(None),
+            other => other.map(Some),
+        }
+    }
+
+    /// Hands over a collection page by page, so that a large one is never in memory whole.
+    pub async fn list(
+        &self,
+        kind: &ApiResource,
+        namespace: &str,
+        selector: &str,
+        mut each: impl FnMut(Value),
+    ) -> Result<(), Error> {
+        let mut params = kube::api::ListParams::default().limit(500).labels(selector);
+        loop {
+            let request =
+                kube::core::Request::new(collection(kind, namespace)).list(&params).map_err(unreachable)?;
+            let path = request.uri().to_string();
+            let mut page = self
+                .call(Call { verb: "list", method: Method::GET, path, body: None, deadline: DEADLINE })
+                .await?;
+            if let Some(Value::Array(items)) = page.get_mut("items").map(Value::take) {
+                items.into_iter().for_each(&mut each);
+            }
+            match page["metadata"]["continue"].as_str() {
+                Some(token) if !token.is_empty() => params = params.continue_token(token),
+                _ => return Ok(()),
+            }
+        }
+    }
+}
+
+fn unreachable(error: impl std::error::Error + Send + Sync + 'static) -> Error {
+    Error::Unreachable(format!("the API server cannot be reached: {:#}", anyhow::Error::new(error)))
+}

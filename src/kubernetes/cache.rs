@@ -1,0 +1,205 @@
+//! The trimmed objects that the watches keep, and the changes to them that should wake plans.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashSet},
+    ops::Bound,
+    sync::Arc,
+};
+
+use parking_lot::{Mutex, RwLock};
+use serde_json::Value;
+use tokio::sync::{Notify, watch};
+
+use super::trim;
+use crate::resize::{
+    inventory::{Inventory, Kind, Object},
+    objects::{Meta, StatefulSet, Version},
+    owners::Owners,
+    plan::watch_key,
+    world::World,
+};
+
+static EMPTY: Inventory = Inventory::EMPTY;
+
+pub struct Cache {
+    owners: Arc<Owners>,
+    /// Each namespace has watches of its own.
+    per_namespace: bool,
+    state: RwLock<State>,
+    pub(super) ready: watch::Sender<bool>,
+    changed: Mutex<BTreeSet<String>>,
+    has_changed: Notify,
+    /// Told of a StatefulSet or claim whose operator's resource is not in the cache.
+    pub(super) unexplained: Notify,
+}
+
+#[derive(Default)]
+struct State {
+    /// Objects without a namespace are under the empty name.
+    namespaces: BTreeMap<String, Inventory>,
+    /// How far each watch has come.
+    marks: BTreeMap<(Kind, String), Version>,
+}
+
+/// Where news of an object comes from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum News {
+    Listed,
+    Watched,
+    Deleted,
+    Read,
+    /// The answer to a write of ours, which need not wake its own plan.
+    Written,
+}
+
+impl Cache {
+    pub fn new(owners: Arc<Owners>, per_namespace: bool) -> Self {
+        Self {
+            owners,
+            per_namespace,
+            state: RwLock::default(),
+            ready: watch::Sender::new(false),
+            changed: Mutex::default(),
+            has_changed: Notify::new(),
+            unexplained: Notify::new(),
+        }
+    }
+
+    pub fn is_ready(&self) -> bool {
+        *self.ready.borrow()
+    }
+
+    pub async fn filled(&self) {
+        self.ready.subscribe().wait_for(|&ready| ready).await.ok();
+    }
+
+    /// Waits for changes, and gives their keys.
+    pub async fn changes(&self) -> Vec<String> {
+        self.has_changed.notified().await;
+        std::mem::take(&mut *self.changed.lock()).into_iter().collect()
+    }
+
+    /// Runs `read` on one namespace. The watches wait meanwhile, so keep it short.
+    pub fn world<T>(
+        &self,
+        namespace: &str,
+        ghosts: &[Arc<StatefulSet>],
+        read: impl FnOnce(&World<'_>) -> T,
+    ) -> T {
+        let state = self.state.read();
+        let of = |name: &str| state.namespaces.get(name).unwrap_or(&EMPTY);
+        read(&World { namespace, local: of(namespace), global: of(""), owners: &self.owners, ghosts })
+    }
+
+    /// The namespaces that hold something, in order from `first`.
+    pub fn namespaces_from(&self, first: &str) -> Vec<String> {
+        let state = self.state.read();
+        let names = state
+            .namespaces
+            .range::<str, _>((Bound::Included(first), Bound::Unbounded))
+            .map(|(name, _)| name);
+        names.filter(|name| !name.is_empty()).cloned().collect()
+    }
+
+    /// Takes in an object and returns its trimmed form. Reads and writes go through here too, so that
+    /// a plan never sees the cache from before its own last look.
+    pub(super) fn learn(&self, kind: Kind, raw: &Value, news: News) -> Option<Object> {
+        let object = trim::object(kind, raw, &self.owners).filter(|_| news != News::Deleted);
+        let Meta { name, version, .. } = trim::brief_meta(raw);
+        let namespace = trim::text(&raw["metadata"]["namespace"]);
+
+        let mut state = self.state.write();
+        let mark = state
+            .marks
+            .entry((kind, if self.per_namespace { namespace.clone() } else { String::new() }))
+            .or_default();
+        if matches!(news, News::Read | News::Written) {
+            // The watch is past this version, and may have seen the object's end.
+            if version <= *mark {
+                return object;
+            }
+        } else if version > *mark {
+            *mark = version.clone();
+        }
+        if object.is_none() && !state.namespaces.contains_key(&namespace) {
+            return None;
+        }
+        let inventory = state.namespaces.entry(namespace.clone()).or_default();
+        let known = inventory.object(kind, &name).map(|known| &known.meta().version);
+        // A list is the truth even if versions went back, as after a restore of etcd.
+        let outdated = known.is_some_and(|known| match news {
+            News::Listed => *known == version,
+            News::Deleted => *known > version,
+            _ => *known >= version,
+        });
+        if outdated {
+            return object;
+        }
+        let old = inventory.remove(kind, &name);
+        match &object {
+            Some(object) => {
+                inventory.put(kind, object.clone());
+                self.ask_after_operator(inventory, object);
+            }
+            None if inventory.is_empty() => drop(state.namespaces.remove(&namespace)),
+            None => {}
+        }
+        drop(state);
+        if news != News::Written {
+            self.note(&namespace, object.as_ref().or(old.as_ref()));
+        }
+        object
+    }
+
+    /// Drops what a finished list did not have. An empty `scope` is every namespace.
+    pub(super) fn sweep(&self, kind: Kind, scope: &str, listed: &HashSet<(String, String)>) {
+        let mut state = self.state.write();
+        for (namespace, inventory) in
+            state.namespaces.iter_mut().filter(|(name, _)| scope.is_empty() || *name == scope)
+        {
+            let names = inventory
+                .objects_from(kind, "")
+                .map(|object| (namespace.clone(), object.meta().name.clone()));
+            for (_, name) in names.filter(|key| !listed.contains(key)).collect::<Vec<_>>() {
+                self.note(namespace, inventory.remove(kind, &name).as_ref());
+            }
+        }
+        state.namespaces.retain(|_, inventory| !inventory.is_empty());
+    }
+
+    fn ask_after_operator(&self, inventory: &Inventory, object: &Object) {
+        let meta = object.meta();
+        if matches!(object, Object::StatefulSet(_) | Object::Claim(_))
+            && let Some(operator) = self.owners.recognise(&[&meta.labels], meta.controller())
+            && inventory.objects_from(Kind::Resource(operator.index), "").next().is_none()
+        {
+            self.unexplained.notify_one();
+        }
+    }
+
+    fn note(&self, namespace: &str, object: Option<&Object>) {
+        let Some(object) = object.filter(|_| self.is_ready()) else { return };
+        let key = |name: &str| watch_key(namespace, name);
+        let mut changed = self.changed.lock();
+        match object {
+            Object::StatefulSet(set) => {
+                changed.insert(key(&set.meta.name));
+                changed.extend(
+                    set.templates
+                        .iter()
+                        .map(|template| key(&format!("{}-{}-0", template.name, set.meta.name))),
+                );
+            }
+            Object::Claim(_) | Object::Resource(_) => drop(changed.insert(key(&object.meta().name))),
+            Object::Pod(_) | Object::Warning(_) => {
+                changed.extend(object.mentions().iter().map(|claim| key(claim)))
+            }
+            Object::PersistentVolume(pv) => {
+                changed.extend(pv.claim.iter().map(|(namespace, name)| watch_key(namespace, name)))
+            }
+            Object::Quota(_) | Object::LimitRange(_) => drop(changed.insert(key(""))),
+            Object::StorageClass(_) => return,
+        }
+        self.has_changed.notify_one();
+    }
+}

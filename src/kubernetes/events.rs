@@ -1,0 +1,70 @@
+//! Kubernetes Events on a plan's owner. They are a courtesy: nothing depends on them.
+
+use std::time::Duration;
+
+use http::Method;
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{FIELD_MANAGER, Kubernetes, api::Call};
+use crate::resize::{inventory::Kind, plan::Plan};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
+pub enum Milestone {
+    Started,
+    Succeeded,
+    Failed,
+}
+
+impl Kubernetes {
+    pub async fn announce(&self, plan: &Plan, milestone: Milestone) {
+        let (intent, id) = (&plan.intent, &plan.intent.cluster);
+        let kind = match self.owners.of(id) {
+            Some((index, _)) => Kind::Resource(index),
+            None if id.is_set() => Kind::StatefulSet,
+            None => Kind::Claim,
+        };
+        let uid = self.cache.world(&id.namespace, &[], |world| {
+            world.local.object(kind, &id.name).map(|owner| owner.meta().uid.clone())
+        });
+        let what = match intent.target.bytes() {
+            0 => format!("the EBS settings of volume {}", intent.volume),
+            _ => format!("volume {} to {}", intent.volume, intent.target),
+        };
+        let message = match (milestone, &plan.progress.error) {
+            (Milestone::Started, _) => {
+                format!("Plan {} is changing {what}, for {}", plan.id, plan.requested_by)
+            }
+            (_, None) => format!("Plan {} changed {what}", plan.id),
+            (_, Some(error)) => {
+                format!("Plan {} could not change {what}: {}: {}", plan.id, error.reason, error.message)
+            }
+        };
+        let now = Timestamp::now().strftime("%FT%TZ").to_string();
+        let event = json!({
+            // A fixed name makes a repeat after a crash a harmless conflict.
+            "metadata": {"name": format!("headroom-{}-{}", plan.id, milestone.to_string().to_lowercase())},
+            "involvedObject": {
+                "apiVersion": self.kinds.get(kind).map(|resource| resource.api_version),
+                "kind": id.kind, "namespace": id.namespace, "name": id.name, "uid": uid,
+            },
+            "type": if milestone == Milestone::Failed { "Warning" } else { "Normal" },
+            "reason": format!("Resize{milestone}"),
+            "message": message.chars().take(1000).collect::<String>(),
+            "source": {"component": FIELD_MANAGER},
+            "firstTimestamp": now, "lastTimestamp": now, "count": 1,
+        });
+        let path = format!("/api/v1/namespaces/{}/events?fieldManager={FIELD_MANAGER}", id.namespace);
+        let call = Call {
+            verb: "event",
+            method: Method::POST,
+            path,
+            body: Some(("application/json", event)),
+            deadline: Duration::from_secs(3),
+        };
+        match self.api.call(call).await {
+            Err(error) if !error.has_code(409) => tracing::warn!(%error, "cannot write an Event"),
+            _ => {}
+        }
+    }
+}

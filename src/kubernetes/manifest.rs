@@ -1,0 +1,122 @@
+//! The successor of a StatefulSet, as raw JSON.
+
+use std::fmt;
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    FENCE_ANNOTATION,
+    trim::{POLICY, is_our_entry, items},
+};
+use crate::resize::step::Recipe;
+
+/// A StatefulSet that is ready to be created. Its pod template can hold secrets, so it never prints.
+#[derive(Clone)]
+pub struct Manifest(Value);
+
+impl fmt::Debug for Manifest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Manifest(..)")
+    }
+}
+
+impl Manifest {
+    /// `None` if `live` does not have the recipe's template.
+    pub fn successor(live: &Value, recipe: &Recipe) -> Option<Self> {
+        let mut set = live.clone();
+        let templates = set.pointer_mut("/spec/volumeClaimTemplates")?.as_array_mut()?;
+        let template =
+            templates.iter_mut().find(|template| template["metadata"]["name"] == *recipe.template)?;
+        *template.pointer_mut("/spec/resources/requests/storage")? = recipe.size.to_string().into();
+        if recipe.restore_policy.is_some() {
+            *set.pointer_mut(&format!("/spec/{POLICY}/whenDeleted"))? = "Delete".into();
+        }
+
+        let metadata = set.get_mut("metadata")?.as_object_mut()?;
+        for key in ["resourceVersion", "uid", "creationTimestamp", "generation", "selfLink"] {
+            metadata.remove(key);
+        }
+        if let Some(Value::Object(annotations)) = metadata.get_mut("annotations") {
+            annotations.remove(FENCE_ANNOTATION);
+        }
+        metadata.insert(
+            "managedFields".into(),
+            managed_fields(live, recipe.restore_policy.as_deref().unwrap_or_default()),
+        );
+
+        let object = set.as_object_mut()?;
+        object.remove("status");
+        // The items of a list come without these.
+        object.extend([("apiVersion".into(), "apps/v1".into()), ("kind".into(), "StatefulSet".into())]);
+        Some(Self(set))
+    }
+
+    pub fn from_stored(text: &str) -> Option<Self> {
+        serde_json::from_str(text).ok().map(Self)
+    }
+
+    pub fn to_stored(&self) -> String {
+        self.0.to_string()
+    }
+
+    /// The body of a create, which would ignore `managedFields`.
+    pub(super) fn to_create(&self, name: &str) -> Value {
+        let mut set = self.0.clone();
+        if let Some(Value::Object(metadata)) = set.get_mut("metadata") {
+            metadata.remove("managedFields");
+            metadata.insert("name".into(), name.into());
+        }
+        set
+    }
+
+    pub(super) fn managed_fields(&self) -> &Value {
+        &self.0["metadata"]["managedFields"]
+    }
+
+    pub(super) fn has_pod_template_of(&self, set: &Value) -> bool {
+        self.0["spec"]["template"] == set["spec"]["template"]
+    }
+}
+
+/// A set's `managedFields` as if Headroom had never written to it, with `whenDeleted` owned by `managers`.
+pub fn managed_fields(set: &Value, managers: &[String]) -> Value {
+    let mut entries: Vec<_> =
+        items(&set["metadata"]["managedFields"]).filter(|entry| !is_our_entry(entry)).cloned().collect();
+    for manager in managers {
+        let entry =
+            entries.iter_mut().find(|entry| entry["manager"] == **manager && entry["subresource"].is_null());
+        let keys = ["fieldsV1", "f:spec", &format!("f:{POLICY}"), "f:whenDeleted"];
+        entry.and_then(|entry| {
+            keys.iter().try_fold(entry, |value, key| {
+                Some(value.as_object_mut()?.entry(*key).or_insert(Map::new().into()))
+            })
+        });
+    }
+    // An empty list would be ignored; this is how the API spells "none".
+    if entries.is_empty() { json!([{}]) } else { entries.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::resize::size::Size;
+
+    #[test]
+    fn a_successor_keeps_unknown_fields_and_gives_the_policy_back_to_its_manager() {
+        let template = |name, size| json!({"metadata": {"name": name}, "spec": {"resources": {"requests": {"storage": size}}}});
+        let spec = |size, policy| json!({"future": 1, POLICY: {"whenDeleted": policy}, "volumeClaimTemplates": [template("wal", "1Gi"), template("data", size)]});
+        let managers = json!([{"manager": "helm", "fieldsV1": {}}, {"manager": "headroom"}]);
+        let live = json!({"metadata": {"name": "db", "uid": "u", "managedFields": managers}, "spec": spec("1Gi", "Retain"), "status": {}});
+        let recipe = Recipe {
+            template: "data".into(),
+            size: Size::from_gib(2),
+            restore_policy: Some(vec!["helm".into()]),
+        };
+
+        let manifest = Manifest::successor(&live, &recipe).unwrap();
+        let expected = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "metadata": {"name": "db"}, "spec": spec("2Gi", "Delete")});
+        assert_eq!(manifest.to_create("db"), expected);
+        let owned = json!({"f:spec": {format!("f:{POLICY}"): {"f:whenDeleted": {}}}});
+        assert_eq!(*manifest.managed_fields(), json!([{"manager": "helm", "fieldsV1": owned}]));
+    }
+}

@@ -1,0 +1,67 @@
+//! Everything that talks to the API server: watch caches, fresh reads and the plans' writes.
+//!
+//! Objects are handled as raw JSON. A typed client would drop the fields that it does not know,
+//! and a StatefulSet that comes back without them restarts its pods.
+
+mod api;
+mod cache;
+mod discovery;
+mod events;
+mod live;
+mod manifest;
+mod trim;
+mod watch;
+mod write;
+
+use std::sync::Arc;
+
+use anyhow::Context;
+
+use self::{api::Api, discovery::Kinds};
+pub use self::{api::Error, cache::Cache, events::Milestone, live::Look, manifest::Manifest, write::Terms};
+use crate::resize::owners::Owners;
+
+const FIELD_MANAGER: &str = "headroom";
+const FENCE_ANNOTATION: &str = "headroom.io/fence";
+const GROWN_ANNOTATION: &str = "headroom.io/grown-directly";
+
+pub struct Kubernetes {
+    api: Api,
+    kinds: Kinds,
+    pub owners: Arc<Owners>,
+    pub cache: Cache,
+    /// Empty means all.
+    pub namespaces: Vec<String>,
+}
+
+impl Kubernetes {
+    pub async fn connect(
+        owners: Owners,
+        namespaces: Vec<String>,
+        concurrency: usize,
+    ) -> anyhow::Result<Self> {
+        let mut config =
+            kube::Config::infer().await.context("cannot find Kubernetes: set KUBECONFIG or run in a pod")?;
+        let agent = concat!("headroom/", env!("CARGO_PKG_VERSION"));
+        config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(agent)));
+        let client = kube::Client::try_from(config).context("cannot make a Kubernetes client")?;
+        let owners = Arc::new(owners);
+        Ok(Self {
+            api: Api::new(client, concurrency),
+            kinds: Kinds::default(),
+            cache: Cache::new(owners.clone(), !namespaces.is_empty()),
+            owners,
+            namespaces,
+        })
+    }
+
+    pub fn serves(&self, namespace: &str) -> bool {
+        self.namespaces.is_empty() || self.namespaces.iter().any(|served| served == namespace)
+    }
+
+    /// The UID of `kube-system`, which tells one Kubernetes from another.
+    pub async fn identity(&self) -> Result<String, Error> {
+        let namespace = self.api.get("/api/v1/namespaces/kube-system").await?;
+        Ok(trim::text(&namespace["metadata"]["uid"]))
+    }
+}

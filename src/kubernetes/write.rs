@@ -1,0 +1,247 @@
+//! Turns actions into requests. No choice is made here.
+
+use std::{borrow::Cow, collections::BTreeMap, time::Duration};
+
+use http::Method;
+use serde_json::{Value, json};
+
+use super::{
+    Error, FENCE_ANNOTATION, FIELD_MANAGER, GROWN_ANNOTATION, Kubernetes, Manifest,
+    api::{Call, DEADLINE, collection},
+    cache::News,
+    manifest::managed_fields,
+    trim::POLICY,
+};
+use crate::resize::{
+    inventory::Kind,
+    objects::Meta,
+    owners::Definition,
+    step::{Action, ResourcePatch, Sent},
+};
+
+const JSON: &str = "application/json";
+const MERGE: &str = "application/merge-patch+json";
+const STRATEGIC: &str = "application/strategic-merge-patch+json";
+const OPERATIONS: &str = "application/json-patch+json";
+
+/// What an action needs besides itself.
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    pub namespace: &'a str,
+    /// From the look that the action was decided on.
+    pub raw_sets: &'a BTreeMap<String, Value>,
+    pub copy: Option<&'a Manifest>,
+    pub dry_run: bool,
+    pub deadline: Option<Duration>,
+}
+
+struct Write<'a> {
+    kind: Kind,
+    method: Method,
+    /// The object's name with any subresource, or nothing for a create.
+    target: String,
+    media_type: &'static str,
+    body: Value,
+    /// For a dry run of a create: what must come back with its pod template unchanged.
+    probe: Option<Cow<'a, Manifest>>,
+}
+
+impl Kubernetes {
+    pub async fn send(&self, action: &Action, terms: Terms<'_>) -> Sent {
+        let Some((write, resource)) = self
+            .prepare(action, terms)
+            .and_then(|write| self.kinds.get(write.kind).map(|resource| (write, resource)))
+        else {
+            return Sent::Conflict;
+        };
+        let dry_run = terms.dry_run || write.probe.is_some();
+        let namespace = if write.kind == Kind::PersistentVolume { "" } else { terms.namespace };
+        let query = if dry_run { "&dryRun=All" } else { "" };
+        let path = format!(
+            "{}{}?fieldManager={FIELD_MANAGER}{query}",
+            collection(&resource, namespace),
+            write.target
+        );
+        let verb = match write.method {
+            _ if dry_run => "dry_run",
+            Method::POST => "create",
+            Method::DELETE => "delete",
+            _ => "patch",
+        };
+        let deadline = terms.deadline.map_or(DEADLINE, |deadline| deadline.min(DEADLINE));
+        match self
+            .api
+            .call(Call {
+                verb,
+                method: write.method,
+                path,
+                body: Some((write.media_type, write.body)),
+                deadline,
+            })
+            .await
+        {
+            Ok(answer) if write.probe.is_some_and(|manifest| !manifest.has_pod_template_of(&answer)) => {
+                Sent::Altered
+            }
+            Ok(answer) => {
+                if !dry_run && answer["kind"] != "Status" {
+                    self.cache.learn(write.kind, &answer, News::Written);
+                }
+                Sent::Applied
+            }
+            Err(error) => classify(&error),
+        }
+    }
+
+    /// `None` if what the action was decided on is no longer at hand.
+    fn prepare<'a>(&self, action: &Action, terms: Terms<'a>) -> Option<Write<'a>> {
+        let policy = |value: &str| json!({"spec": {POLICY: {"whenDeleted": value}}});
+        let fence =
+            |on: &bool| json!({"metadata": {"annotations": {FENCE_ANNOTATION: on.then_some("true")}}});
+        let references = |reference: Value| json!({"metadata": {"ownerReferences": [reference]}});
+        Some(match action {
+            Action::ModifyDisk { .. } => return None,
+            Action::Request { claim, size } => patch(
+                Kind::Claim,
+                &claim.meta,
+                "",
+                json!({"spec": {"resources": {"requests": {"storage": size.to_string()}}}}),
+            ),
+            Action::GrowPv { pv, size } => {
+                let body = json!({"metadata": {"annotations": {GROWN_ANNOTATION: "true"}}, "spec": {"capacity": {"storage": size.to_string()}}});
+                patch(Kind::PersistentVolume, &pv.meta, "", body)
+            }
+            Action::MarkNodePending { claim, size } => {
+                let status = json!({"allocatedResources": {"storage": size.to_string()}, "allocatedResourceStatuses": {"storage": "NodeResizePending"}});
+                patch(Kind::Claim, &claim.meta, "/status", json!({"status": status}))
+            }
+            Action::Probe { set, recipe } => {
+                let manifest = Manifest::successor(terms.raw_sets.get(&set.meta.name)?, recipe)?;
+                let write = create(&manifest, &unused_name(&set.meta.name));
+                Write { probe: Some(Cow::Owned(manifest)), ..write }
+            }
+            Action::ProbeCopy { set } => {
+                Write { probe: terms.copy.map(Cow::Borrowed), ..create(terms.copy?, &set.meta.name) }
+            }
+            Action::Create { set } => create(terms.copy?, &set.meta.name),
+            Action::Delete { set, .. } => Write {
+                kind: Kind::StatefulSet,
+                method: Method::DELETE,
+                target: format!("/{}", set.meta.name),
+                media_type: JSON,
+                // Without Orphan the pods go too. Without the UID a late call could hit the successor.
+                body: json!({"propagationPolicy": "Orphan", "preconditions": {"uid": set.meta.uid, "resourceVersion": set.meta.version}}),
+                probe: None,
+            },
+            Action::Retain { set } => patch(Kind::StatefulSet, &set.meta, "", policy("Retain")),
+            Action::RestorePolicy { set } => patch(Kind::StatefulSet, &set.meta, "", policy("Delete")),
+            Action::Disown { claim, set } => {
+                let body = references(json!({"$patch": "delete", "uid": set.meta.uid}));
+                Write { media_type: STRATEGIC, ..patch(Kind::Claim, &claim.meta, "", body) }
+            }
+            Action::Reown { claim, set } => {
+                let Meta { name, uid, .. } = &set.meta;
+                let owner = json!({"apiVersion": "apps/v1", "kind": "StatefulSet", "name": name, "uid": uid, "controller": true, "blockOwnerDeletion": true});
+                Write { media_type: STRATEGIC, ..patch(Kind::Claim, &claim.meta, "", references(owner)) }
+            }
+            // The controller writes a new set's status at once, so a version would only conflict.
+            // The generation still shows an edit of the spec, whose ownership this would erase.
+            Action::RestoreFields { set } => {
+                let body = json!([
+                    {"op": "test", "path": "/metadata/uid", "value": set.meta.uid},
+                    {"op": "test", "path": "/metadata/generation", "value": set.meta.generation},
+                    {"op": "add", "path": "/metadata/managedFields", "value": terms.copy?.managed_fields()},
+                ]);
+                Write { media_type: OPERATIONS, body, ..patch(Kind::StatefulSet, &set.meta, "", Value::Null) }
+            }
+            Action::RestorePolicyManagers { set, managers } => {
+                let fields = managed_fields(terms.raw_sets.get(&set.meta.name)?, managers);
+                patch(Kind::StatefulSet, &set.meta, "", json!({"metadata": {"managedFields": fields}}))
+            }
+            Action::RestoreRevision { set, revision } => patch(
+                Kind::StatefulSet,
+                &set.meta,
+                "/status",
+                json!({"status": {"currentRevision": revision}}),
+            ),
+            Action::Raise(change) | Action::Pause(change) | Action::Unpause(change) => {
+                let write = patch(self.kind_of(&change.definition)?, &change.resource.meta, "", Value::Null);
+                Write { media_type: OPERATIONS, body: operations(change), ..write }
+            }
+            Action::FenceSet { set, on } => patch(Kind::StatefulSet, &set.meta, "", fence(on)),
+            Action::FenceResource { definition, resource, on } => {
+                patch(self.kind_of(definition)?, &resource.meta, "", fence(on))
+            }
+        })
+    }
+
+    fn kind_of(&self, definition: &Definition) -> Option<Kind> {
+        self.owners.of(&definition.cluster("", "")).map(|(index, _)| Kind::Resource(index))
+    }
+}
+
+/// A merge patch that applies only to this version of this object.
+fn patch(kind: Kind, object: &Meta, subresource: &str, mut body: Value) -> Write<'static> {
+    body["metadata"]["uid"] = object.uid.clone().into();
+    body["metadata"]["resourceVersion"] = object.version.0.clone().into();
+    Write {
+        kind,
+        method: Method::PATCH,
+        target: format!("/{}{subresource}", object.name),
+        media_type: MERGE,
+        body,
+        probe: None,
+    }
+}
+
+fn create(manifest: &Manifest, name: &str) -> Write<'static> {
+    Write {
+        kind: Kind::StatefulSet,
+        method: Method::POST,
+        target: String::new(),
+        media_type: JSON,
+        body: manifest.to_create(name),
+        probe: None,
+    }
+}
+
+/// Keeps the start of the name, for rules that go by it, and stays within what a name may be.
+fn unused_name(name: &str) -> String {
+    let start: String = name.chars().take(44).collect();
+    format!("{}-{:06x}", start.trim_end_matches('.'), fastrand::u32(..1 << 24))
+}
+
+/// A JSON patch of the size and the pause flag, and of nothing else.
+fn operations(ResourcePatch { definition, resource, size, flag }: &ResourcePatch) -> Value {
+    let mut operations =
+        vec![json!({"op": "replace", "path": "/metadata/resourceVersion", "value": resource.meta.version})];
+    operations.extend(
+        size.iter().map(|(field, value)| json!({"op": "replace", "path": field.pointer, "value": value})),
+    );
+    if let Some((pause, flag)) = definition.pause.as_ref().zip(flag.as_ref()) {
+        let step = |key: &String| format!("/{}", key.replace('~', "~0").replace('/', "~1"));
+        let parent: String = pause.parent.iter().map(step).collect();
+        let path = format!("{parent}{}", step(&pause.key));
+        operations.push(match flag {
+            None => json!({"op": "remove", "path": path}),
+            Some(value) if resource.has_flag_parent => json!({"op": "add", "path": path, "value": value}),
+            Some(value) => json!({"op": "add", "path": parent, "value": {&pause.key: value}}),
+        });
+    }
+    operations.into()
+}
+
+fn classify(error: &Error) -> Sent {
+    let message = error.to_string();
+    // These 422s are preconditions too: a JSON patch that no longer fits, and another object under the name.
+    let outdated = ["rejected our request due to an error in our request", "metadata.uid: Invalid value"]
+        .iter()
+        .any(|text| message.contains(text));
+    if error.has_code(404) || error.has_code(409) || (error.has_code(422) && outdated) {
+        Sent::Conflict
+    } else if error.is_definite() {
+        Sent::Refused { invalid: error.has_code(422), message }
+    } else {
+        Sent::Unknown(message)
+    }
+}

@@ -1,0 +1,131 @@
+//! Checks a plan against what EBS allows, and prices it.
+
+use crate::resize::{
+    cluster::{Member, Volume},
+    ebs::{self, Breach, Change, DiskId, Fault, Prices, Shape},
+    objects::PersistentVolume,
+    plan::{Cost, Intent, Mode, Plan},
+    reason::{Notice, Reason, Refusal},
+    size::Size,
+    step::Observed,
+};
+
+/// The shape of an EBS disk as far as Kubernetes tells: the type is the one that its class asks for.
+fn assumed_shape(member: &Member) -> Option<Shape> {
+    let pv = member.pv.as_ref().filter(|pv| pv.is_ebs())?;
+    let default = if pv.driver == PersistentVolume::IN_TREE_EBS { "gp2" } else { "gp3" };
+    let volume_type = member.class.as_ref()?.disk_type.as_deref().unwrap_or(default).to_ascii_lowercase();
+    Some(Shape { gib: member.disk_size().gib(), volume_type, iops: None, throughput: None })
+}
+
+/// For the disks that EC2 is not asked about.
+pub fn check_type_limits(intent: &Intent, volume: &Volume) -> Result<(), Refusal> {
+    let through_driver =
+        |member: &&Member| !intent.is_direct(member, false) && member.disk_size() < intent.target;
+    for member in volume.members.iter().filter(through_driver) {
+        if let Some(shape) = assumed_shape(member) {
+            ebs::check_size(&shape.volume_type, intent.target).map_err(|breach| refuse(member, breach))?;
+        }
+    }
+    Ok(())
+}
+
+/// The ModifyVolume calls that the plan would make.
+pub fn changes(plan: &Plan, seen: &Observed) -> Vec<(DiskId, Change)> {
+    let settings = plan.intent.ebs.clone().unwrap_or_default();
+    let change = |(id, answer): (&DiskId, &Result<Option<ebs::Disk>, Fault>)| {
+        Some((
+            id.clone(),
+            ebs::wanted(answer.as_ref().ok()?.as_ref()?.proven(), plan.intent.target, &settings)?,
+        ))
+    };
+    seen.disks.iter().filter_map(change).collect()
+}
+
+pub fn check(plan: &mut Plan, seen: &Observed, volume: &Volume, prices: &Prices) -> Result<(), Refusal> {
+    let target = plan.intent.target;
+    let settings = plan.intent.ebs.clone().unwrap_or_default();
+    let mut costs = Vec::new();
+    let mut smallest = None;
+    for member in volume.members.iter().filter(|member| member.is_bound()) {
+        let described = member.ebs_id().ok().and_then(|id| seen.disks.get_key_value(&id));
+        let mut size = member.disk_size();
+        match described {
+            Some((_, Err(fault))) => return Err(fault.refusal(member.name())),
+            Some((id, Ok(None))) => {
+                let message = format!(
+                    "EC2 has no volume {id}, the disk of claim {}; check that Headroom runs in its region and account",
+                    member.name()
+                );
+                return Err(Refusal::new(Reason::DiskNotFound, message)
+                    .with("claim", member.name())
+                    .with("disk", id));
+            }
+            Some((_, Ok(Some(disk)))) => {
+                size = size.max(Size::from_gib(disk.proven().gib));
+                if let Some(change) = ebs::wanted(disk.proven(), target, &settings) {
+                    ebs::check(disk, &change).map_err(|breach| refuse(member, breach))?;
+                    costs.push(prices.added_monthly_usd(disk.proven(), &change));
+                }
+            }
+            None if member.ebs_id().is_ok() && size < target => {
+                let change = Change { gib: Some(target.gib()), ..Change::default() };
+                costs.push(assumed_shape(member).and_then(|shape| prices.added_monthly_usd(&shape, &change)));
+            }
+            None => {}
+        }
+        smallest = Some(smallest.map_or(size, |least: Size| least.min(size)));
+    }
+    // Kubernetes may not know of a disk that was grown by hand.
+    if let Some(smallest) =
+        smallest.filter(|&size| !seen.disks.is_empty() && target.bytes() > 0 && size > target)
+    {
+        return Err(super::shrink(&plan.intent, smallest));
+    }
+
+    if !costs.is_empty() {
+        let progress = &mut plan.progress;
+        progress.notice(
+            Notice::EbsCooldown,
+            "an EBS disk cannot grow again until this modification has finished optimizing, which can take hours, \
+             nor more than four times in 24 hours; ask for enough now",
+        );
+        if plan.intent.mode != Mode::Ebs && target != target.round_up(Size::GI) {
+            progress.notice(
+                Notice::SizeRounded,
+                format!("EBS counts whole GiB, so {target} gives disks of {}Gi", target.gib()),
+            );
+        }
+        let total: Option<f64> = costs.into_iter().sum();
+        progress.cost = total.filter(|usd| usd.is_finite()).map(|usd| Cost {
+            added_monthly_usd: (usd * 100.0).round() / 100.0,
+            region: prices.region.clone(),
+            date: prices.date.clone(),
+        });
+    }
+    Ok(())
+}
+
+fn refuse(member: &Member, breach: Breach) -> Refusal {
+    let (reason, why) = match breach {
+        Breach::Size(why) => (Reason::SizeAboveLimit, why),
+        Breach::Settings(why) => (Reason::InvalidEbsSettings, why),
+    };
+    Refusal::new(reason, format!("claim {}: {why}", member.name())).with("claim", member.name())
+}
+
+impl Fault {
+    /// The answer to a caller whose check met this fault.
+    pub fn refusal(&self, about: &str) -> Refusal {
+        let (reason, what) = match self {
+            Self::Denied(_) => (
+                Reason::EbsPermissionDenied,
+                "IAM refuses Headroom; grant it the policy in deploy/iam-policy.json",
+            ),
+            Self::NotFound(_) => (Reason::DiskNotFound, "EC2 does not know the disk"),
+            Self::Invalid(_) => (Reason::EbsRefused, "EC2 refuses the modification"),
+            _ => (Reason::EbsUnavailable, "EC2 cannot be asked just now"),
+        };
+        Refusal::new(reason, format!("{about}: {what}: {self}"))
+    }
+}

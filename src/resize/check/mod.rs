@@ -1,0 +1,298 @@
+//! Turns a request into a plan or a refusal, before anything is stored.
+
+mod disks;
+mod notices;
+mod owner;
+mod quota;
+mod steps;
+
+use jiff::Timestamp;
+
+pub use self::{
+    disks::changes,
+    quota::{Budget, Reservation},
+};
+use super::{
+    cluster::{Cluster, Member, Volume},
+    ebs::{Prices, Settings},
+    history::Happened,
+    plan::{Intent, Mode, OwnerStep, Plan, PlanId, Progress, State},
+    reason::{Notice, Reason, Refusal},
+    size::Size,
+    step::{self, Action, Observed, Reached, Sent},
+    typed::Typed,
+};
+
+/// A request, parsed.
+#[derive(Clone, Debug)]
+pub struct Request {
+    pub namespace: String,
+    pub cluster: String,
+    pub kind: String,
+    pub volume: String,
+    pub size: Option<Typed>,
+    pub mode: Mode,
+    pub ebs: Option<Settings>,
+    pub allow_large_growth: bool,
+    pub claims_only: bool,
+    pub replace: bool,
+    pub override_gitops: bool,
+    pub requested_by: String,
+    pub reason: String,
+}
+
+/// What this installation allows.
+#[derive(Debug)]
+pub struct Policy {
+    pub max_size: Option<Size>,
+    pub growth_factor: f64,
+    pub growth_allowance: Size,
+    pub replace_statefulsets: bool,
+    pub prices: Prices,
+}
+
+/// A plan that has passed every check that needs no dry run.
+pub struct Draft {
+    pub plan: Plan,
+    /// The writes to dry-run.
+    pub rehearsals: Vec<Action>,
+    reached: Reached,
+}
+
+/// Resolves the request to an absolute target.
+pub fn intent(request: &Request, cluster: &Cluster, volume: &Volume) -> Result<Intent, Refusal> {
+    let mut intent = Intent {
+        cluster: cluster.id.clone(),
+        volume: volume.name.clone(),
+        target: request.size.map_or(Ok(Size::ZERO), |size| size.resolve(volume.base()))?,
+        mode: request.mode,
+        claims_only: request.claims_only,
+        override_gitops: request.override_gitops,
+        ebs: request.ebs.clone(),
+    };
+    let fixed = volume.members.iter().any(|member| member.is_bound() && !member.is_expandable());
+    if intent.mode == Mode::Ebs || (intent.mode == Mode::Auto && (fixed || intent.ebs.is_some())) {
+        intent.target = intent.target.round_up(Size::GI);
+    }
+    Ok(intent)
+}
+
+/// Starts a plan: decides what becomes of the owner, and so which disks must be described.
+pub fn begin(
+    request: &Request,
+    intent: Intent,
+    cluster: &Cluster,
+    volume: &Volume,
+    policy: &Policy,
+    now: Timestamp,
+) -> Result<Plan, Refusal> {
+    let mut progress = Progress::default();
+    let why = if request.reason.is_empty() { String::new() } else { format!(": {}", request.reason) };
+    progress.history.note(Happened::Requested, &format!("by {}{why}", request.requested_by), now);
+    notices::about_size(&mut progress, request, &intent, volume);
+
+    owner::check_known(&intent, cluster)?;
+    check_size(request, &intent, volume, policy)?;
+    owner::decide(&mut progress, &intent, cluster, volume, policy)?;
+    // Once an operator's resource says more, the operator would raise the request again.
+    let resource_says_more =
+        volume.field.is_some() && volume.declared.is_some_and(|declared| declared > intent.target);
+    progress.owner.may_lower =
+        request.replace && !resource_says_more && progress.owner.step != OwnerStep::Delegate;
+    check_routes(&intent, volume, progress.owner.hands_off)?;
+
+    let (requested_by, reason) = (request.requested_by.clone(), request.reason.clone());
+    Ok(Plan {
+        id: PlanId::nil(),
+        intent,
+        requested_by,
+        reason,
+        create_time: now,
+        cancel: None,
+        state: State::Pending,
+        progress,
+    })
+}
+
+/// Checks the disks and lists the dry runs.
+pub fn draft(
+    mut plan: Plan,
+    seen: &Observed,
+    cluster: &Cluster,
+    volume: &Volume,
+    policy: &Policy,
+) -> Result<Draft, Refusal> {
+    disks::check(&mut plan, seen, volume, &policy.prices)?;
+    let now = plan.create_time;
+    let reached = step::preview(&mut plan, seen, cluster, volume, now);
+    notices::about_claims(&mut plan, volume);
+
+    let (target, owner) = (plan.intent.target, &plan.progress.owner);
+    let patched = |member: &&Member| {
+        let raised = member.is_bound()
+            && member.is_expandable()
+            && !owner.hands_off
+            && member.claim.requested < target;
+        raised || owner.lowers(member, target)
+    };
+    let requests = volume
+        .members
+        .iter()
+        .filter(patched)
+        .map(|member| Action::Request { claim: member.claim.clone(), size: target });
+    let rehearsals = requests.chain(owner::rehearsals(&plan, cluster, volume)).collect();
+    Ok(Draft { plan, rehearsals, reached })
+}
+
+impl Draft {
+    /// Takes the answers to the rehearsals, in their order, and completes the plan.
+    pub fn finish(mut self, answers: &[Sent], cluster: &Cluster, volume: &Volume) -> Result<Plan, Refusal> {
+        let progress = &mut self.plan.progress;
+        for (action, sent) in self.rehearsals.iter().zip(answers) {
+            let cause = match sent {
+                Sent::Refused { message, .. } => {
+                    format!("Kubernetes refuses to {}: {message}", action.describe())
+                }
+                Sent::Altered => format!(
+                    "admission would change the pod template of {}, which would restart every pod",
+                    action.object()
+                ),
+                // The worker asks again before it deletes, and a full disk should not wait for that answer.
+                Sent::Unknown(cause) if !matches!(action, Action::Probe { .. }) => {
+                    return Err(Refusal::new(
+                        Reason::KubernetesUnavailable,
+                        format!("a dry run to {} failed: {cause}", action.describe()),
+                    ));
+                }
+                _ => continue,
+            };
+            match action {
+                Action::Probe { .. } => progress.skip_owner(&cause),
+                _ => {
+                    let reason = if cause.contains("quota") {
+                        Reason::QuotaExceeded
+                    } else {
+                        Reason::KubernetesRefused
+                    };
+                    return Err(Refusal::new(reason, format!("{cause}; nothing was changed"))
+                        .with("object", action.object()));
+                }
+            }
+        }
+
+        let mut plan = self.plan;
+        notices::about_source(&mut plan, cluster, volume);
+        plan.progress.steps = steps::list(&plan, self.reached, cluster, volume);
+        let owner = &plan.progress.owner;
+        let owner_settled = owner.step == OwnerStep::None || owner.skipped;
+        if self.reached == Reached::Settled && owner_settled {
+            let message = format!("volume {} of {} needs no change", plan.intent.volume, plan.intent.cluster);
+            plan.progress.notice(Notice::NothingToDo, message);
+            plan.state = State::Succeeded;
+            step::close(&mut plan.progress, plan.state, None, plan.create_time);
+        }
+        Ok(plan)
+    }
+}
+
+/// The refusal that any growth of this volume would meet in this mode, whatever its size.
+pub fn obstacle(cluster: &Cluster, volume: &Volume, mode: Mode, policy: &Policy) -> Option<Refusal> {
+    let sizes = volume.members.iter().flat_map(|member| [member.claim.requested, member.disk_size()]);
+    let intent = Intent {
+        cluster: cluster.id.clone(),
+        volume: volume.name.clone(),
+        target: sizes.chain(volume.declared).max().unwrap_or_default().plus(Size::GI),
+        mode,
+        claims_only: false,
+        override_gitops: false,
+        ebs: None,
+    };
+    let mut progress = Progress::default();
+    (owner::check_known(&intent, cluster))
+        .and_then(|()| owner::decide(&mut progress, &intent, cluster, volume, policy))
+        .and_then(|()| check_routes(&intent, volume, progress.owner.hands_off))
+        .err()
+}
+
+fn check_size(request: &Request, intent: &Intent, volume: &Volume, policy: &Policy) -> Result<(), Refusal> {
+    let (target, id, name) = (intent.target, &intent.cluster, &intent.volume);
+    if target == Size::ZERO {
+        return Ok(());
+    }
+    let bound: Vec<_> = volume.members.iter().filter(|member| member.is_bound()).collect();
+    let smallest = bound
+        .iter()
+        .map(|member| member.disk_size())
+        .min()
+        .unwrap_or_else(|| volume.declared.unwrap_or_default());
+    // Asking again for a size that the driver rounded up is no attempt to shrink.
+    let rounded = !bound.is_empty()
+        && bound.iter().all(|member| member.claim.requested == target)
+        && smallest <= target.round_up(Size::GI);
+    if target < smallest && !rounded {
+        return Err(shrink(intent, smallest));
+    }
+
+    if let Some(most) = policy.max_size.filter(|&most| target > most) {
+        let message =
+            format!("{target} for volume {name} of {id} is above this server's --max-size of {most}");
+        return Err(Refusal::new(Reason::SizeAboveLimit, message).with("target", target).with("limit", most));
+    }
+    disks::check_type_limits(intent, volume)?;
+
+    let (base, factor) = (volume.base(), policy.growth_factor);
+    let large =
+        target.bytes() as f64 > base.bytes() as f64 * factor && target.minus(base) > policy.growth_allowance;
+    if large && !request.allow_large_growth {
+        let message = format!(
+            "growing volume {name} of {id} from {} to {} is more than {factor}x and more than +{}, and cannot be undone; \
+             set allow_large_growth if you mean it",
+            base.in_gi(),
+            target.in_gi(),
+            policy.growth_allowance
+        );
+        return Err(Refusal::new(Reason::GrowthTooLarge, message)
+            .with("current", base)
+            .with("target", target));
+    }
+    Ok(())
+}
+
+fn shrink(intent: &Intent, current: Size) -> Refusal {
+    let (now, target) = (current.in_gi(), intent.target.in_gi());
+    let message = format!(
+        "volume {} of {} is already {now}, and {target} is less; disks cannot shrink, so ask for {current} or more",
+        intent.volume, intent.cluster
+    );
+    Refusal::new(Reason::ShrinkNotSupported, message).with("current", current).with("target", intent.target)
+}
+
+/// Every claim that must grow needs a way to: an expandable class, or an EBS disk.
+fn check_routes(intent: &Intent, volume: &Volume, hands_off: bool) -> Result<(), Refusal> {
+    for member in &volume.members {
+        let must_grow = member.claim.capacity.max(member.claim.requested) < intent.target
+            && (member.is_bound() || member.needed);
+        if intent.is_direct(member, hands_off) {
+            member.ebs_id().map(drop).map_err(|why| {
+                let way_out = match member.why_fixed() {
+                    None if intent.ebs.is_some() => {
+                        "leave out the EBS settings and use mode pvc or auto".to_owned()
+                    }
+                    None => "use mode pvc or auto".to_owned(),
+                    Some(fixed) => {
+                        format!("mode pvc or auto can grow it once its class allows that, but {fixed}")
+                    }
+                };
+                Refusal::new(Reason::NotAnEbsVolume, format!("{why}; {way_out}")).with("claim", member.name())
+            })?;
+        } else if let Some(why) = member.why_fixed().filter(|_| must_grow && intent.mode == Mode::Pvc) {
+            let set_it =
+                "give it a class with allowVolumeExpansion: true, which an existing class can be changed to";
+            let or_else = if member.ebs_id().is_ok() { ", or use mode ebs or auto" } else { "" };
+            return Err(Refusal::new(Reason::ClassNotExpandable, format!("{why}; {set_it}{or_else}"))
+                .with("claim", member.name())
+                .with("storageClass", member.claim.class.as_deref().unwrap_or_default()));
+        }
+    }
+    Ok(())
+}

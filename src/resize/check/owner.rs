@@ -1,0 +1,233 @@
+//! Decides what a plan does about the owner, or that it must not touch the cluster at all.
+
+use super::Policy;
+use crate::resize::{
+    cluster::{Cluster, Owner, Volume},
+    objects::{Resource, Source},
+    owners::{Definition, Procedure},
+    plan::{Intent, Mode, OwnerStep, Plan, Progress},
+    reason::{Notice, Reason, Refusal},
+    step::{self, Action},
+};
+
+pub fn check_known(intent: &Intent, cluster: &Cluster) -> Result<(), Refusal> {
+    let id = &cluster.id;
+    let definition = match (&cluster.stranger, &cluster.owner) {
+        (Some(stranger), _) if !intent.claims_only => {
+            let harmful =
+                stranger.definition.as_ref().is_some_and(|known| known.procedure == Procedure::ResourceOnly);
+            let way_out = match &stranger.definition {
+                Some(_) if harmful => "let Headroom read that resource",
+                Some(_) => "let Headroom read that resource, or set claims_only to grow just the claims",
+                None => {
+                    "describe that owner in the --owners file, or set claims_only if it tolerates claims that grow"
+                }
+            };
+            let message = format!("{id} is managed by {}; {way_out}", stranger.description);
+            return Err(Refusal::new(Reason::UnknownOwner, message).with("owner", &stranger.description));
+        }
+        (Some(stranger), _) => stranger.definition.as_ref(),
+        (None, Owner::Operator(definition, _)) => Some(definition),
+        (None, _) => None,
+    };
+    match definition.map(AsRef::as_ref).filter(|definition: &&Definition| {
+        intent.claims_only && definition.procedure == Procedure::ResourceOnly
+    }) {
+        Some(Definition { operator, kind, .. }) => Err(Refusal::new(
+            Reason::UnsafeForOwner,
+            format!(
+                "growing only the claims of {id} would leave {operator} unable to reconcile it; leave out claims_only, so that its {kind} is raised"
+            ),
+        )),
+        _ => Ok(()),
+    }
+}
+
+/// Sets the owner's step, with a notice wherever the declared size stays behind.
+pub fn decide(
+    progress: &mut Progress,
+    intent: &Intent,
+    cluster: &Cluster,
+    volume: &Volume,
+    policy: &Policy,
+) -> Result<(), Refusal> {
+    let (id, target) = (&cluster.id, intent.target);
+    let must_rise = volume.declared.unwrap_or_default() < target;
+    if let (Some(declared), Owner::Set(_) | Owner::Operator(..)) =
+        (volume.declared.filter(|&size| size > target && target.bytes() > 0), &cluster.owner)
+    {
+        progress.notice(
+            Notice::OwnerLeftAlone,
+            format!("{id} declares {declared}, which is more than {target}, and keeps that"),
+        );
+    }
+    match &cluster.owner {
+        Owner::Claim(_) => {}
+        Owner::Set(_) | Owner::Operator(..) if intent.claims_only => {
+            if must_rise {
+                let message = format!(
+                    "claims_only is set, so {id} keeps its old size in {}, and new replicas will start small",
+                    volume.size_path()
+                );
+                progress.notice(Notice::OwnerLeftAlone, message);
+            }
+        }
+        Owner::Set(_) if must_rise => replace(progress, OwnerStep::Replace, cluster, volume, policy),
+        Owner::Set(_) => {}
+        Owner::Operator(definition, resource) => {
+            let operator = Operator { definition, resource, intent, volume };
+            if definition.procedure == Procedure::ResourceOnly {
+                operator.delegate(progress, must_rise)?;
+            } else if must_rise {
+                match (operator.reason_to_leave(), definition.procedure) {
+                    (Some((notice, why)), _) => progress.notice(notice, why),
+                    (None, Procedure::PauseAndReplace) => {
+                        replace(progress, OwnerStep::PauseAndReplace, cluster, volume, policy)
+                    }
+                    (None, _) => progress.owner.step = OwnerStep::Raise,
+                }
+            }
+            if definition.restarts_pods && progress.owner.step != OwnerStep::None {
+                progress.notice(
+                    Notice::PodsMayRestart,
+                    format!("{} may restart the pods of {id} after any resize", definition.operator),
+                );
+            }
+        }
+    }
+    Ok(())
+}
+
+fn replace(progress: &mut Progress, step: OwnerStep, cluster: &Cluster, volume: &Volume, policy: &Policy) {
+    progress.owner.step = step;
+    let disabled = (!policy.replace_statefulsets)
+        .then(|| "this server runs with --replace-statefulsets=false".to_owned());
+    if let Some(cause) = disabled
+        .or_else(|| cluster.templates(volume).find_map(|(workload, ..)| step::obstacle(&workload.set)))
+    {
+        progress.skip_owner(&cause);
+    }
+}
+
+struct Operator<'a> {
+    definition: &'a Definition,
+    resource: &'a Resource,
+    intent: &'a Intent,
+    volume: &'a Volume,
+}
+
+impl Operator<'_> {
+    /// Whether some claim grows without its request being raised, which the operator would then try to do.
+    fn outgrows_requests(&self) -> bool {
+        let mut fixed =
+            self.volume.members.iter().filter(|member| member.is_bound() && !member.is_expandable());
+        fixed.any(|member| {
+            member.claim.requested < self.intent.target
+                && (self.intent.mode != Mode::Pvc || member.claim.capacity >= self.intent.target)
+        })
+    }
+
+    /// What would put the old size back, and what to do there instead.
+    fn held_elsewhere(&self) -> Option<String> {
+        let meta = &self.resource.meta;
+        // Where the operator shrugs off a smaller size, another controller is worth the attempt.
+        let controller =
+            meta.controller().filter(|_| self.definition.procedure != Procedure::ClaimsThenResource);
+        let (holder, place) = match (meta.source, controller) {
+            _ if self.intent.override_gitops => return None,
+            (Some(source @ (Source::ArgoCd | Source::Flux)), _) => (source.to_string(), "in Git"),
+            (_, Some(by)) => (format!("{} {}", by.kind, by.name), "through that object"),
+            _ => return None,
+        };
+        let then = self
+            .definition
+            .when_raised
+            .as_ref()
+            .map_or(String::new(), |then| format!(", after which {then}"));
+        let Intent { cluster, target, .. } = self.intent;
+        Some(format!(
+            "{holder} manages {cluster} and would put the old size back. Set {} to {target} {place}{then}; \
+             or suspend the sync and set override_gitops",
+            self.volume.size_path()
+        ))
+    }
+
+    fn fixed_class_notice(&self) -> String {
+        let id = &self.intent.cluster;
+        format!(
+            "{id} keeps its old size: its operator would try to raise requests that a class without allowVolumeExpansion refuses"
+        )
+    }
+
+    fn reason_to_leave(&self) -> Option<(Notice, String)> {
+        let id = &self.intent.cluster;
+        let why = if self.definition.procedure == Procedure::ClaimsOnly {
+            let harm = self.definition.when_raised.as_deref().unwrap_or("its operator cannot follow");
+            format!("{id} keeps its old size, and should: when that is changed, {harm}")
+        } else if self.volume.field.is_none() {
+            format!("{id} declares no size for volume {}, so new replicas will start small", self.volume.name)
+        } else if self.outgrows_requests() {
+            self.fixed_class_notice()
+        } else {
+            return self
+                .held_elsewhere()
+                .map(|why| (Notice::UpdateSource, format!("only the claims grow. {why}")));
+        };
+        Some((Notice::OwnerLeftAlone, why))
+    }
+
+    /// For an operator that must grow the claims itself.
+    fn delegate(&self, progress: &mut Progress, must_rise: bool) -> Result<(), Refusal> {
+        let Intent { cluster: id, target, .. } = self.intent;
+        if self.outgrows_requests() {
+            progress.owner.hands_off = true;
+            if must_rise {
+                progress.notice(Notice::OwnerLeftAlone, self.fixed_class_notice());
+            }
+            return Ok(());
+        }
+        if !must_rise && self.volume.members.iter().all(|member| member.claim.requested >= *target) {
+            return Ok(());
+        }
+        if self.volume.field.is_none() {
+            let message = format!(
+                "{id} declares no size for volume {}, and its operator does not tolerate claims that others grow",
+                self.volume.name
+            );
+            return Err(Refusal::new(Reason::UnsafeForOwner, message));
+        }
+        if let Some((why, safe)) = step::unsafe_for_operator(self.definition, self.volume, *target) {
+            let message = format!("{target} is not safe for {id}: {why}; the smallest safe size is {safe}");
+            return Err(Refusal::new(Reason::UnsafeForOwner, message).with("smallestSafeSize", safe));
+        }
+        if let Some(why) = self.held_elsewhere().filter(|_| must_rise) {
+            let message = format!("{why}. Growing only the claims is not safe under this operator");
+            return Err(Refusal::new(Reason::ManagedByGitops, message).with("field", self.volume.size_path()));
+        }
+        progress.owner.step = OwnerStep::Delegate;
+        Ok(())
+    }
+}
+
+/// The dry runs of the owner's step.
+pub fn rehearsals(plan: &Plan, cluster: &Cluster, volume: &Volume) -> Vec<Action> {
+    let (owner, target) = (&plan.progress.owner, plan.intent.target);
+    let mut actions = Vec::new();
+    if owner.step == OwnerStep::None
+        || owner.skipped
+        || volume.declared.is_some_and(|declared| declared >= target)
+    {
+        return actions;
+    }
+    if let Owner::Operator(definition, resource) = &cluster.owner {
+        actions.extend(step::raise(definition, resource, volume, target));
+    }
+    if matches!(owner.step, OwnerStep::Replace | OwnerStep::PauseAndReplace) {
+        let present = cluster.templates(volume).filter(|(workload, ..)| !workload.missing);
+        actions.extend(present.map(|(workload, template, _)| Action::Probe {
+            set: workload.set.clone(),
+            recipe: step::recipe(template, target),
+        }));
+    }
+    actions
+}

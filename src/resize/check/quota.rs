@@ -1,0 +1,129 @@
+//! ResourceQuota and LimitRange, over the whole plan. A dry run checks one claim at a time and
+//! reserves nothing, and growth through EBS never meets either.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use crate::resize::{
+    inventory::Kind,
+    objects::{Claim, LimitRange, PersistentVolume, Quota, QuotaLimit},
+    plan::Plan,
+    reason::{Reason, Refusal},
+    size::Size,
+    world::World,
+};
+
+/// The size that an active plan is taking a claim to.
+#[derive(Clone, Debug)]
+pub struct Reservation {
+    pub claim_uid: String,
+    pub size: Size,
+}
+
+/// A namespace's limits, and what its claims use of them.
+#[derive(Clone, Debug, Default)]
+pub struct Budget {
+    quotas: Vec<Arc<Quota>>,
+    ranges: Vec<Arc<LimitRange>>,
+    claims: Vec<Usage>,
+}
+
+#[derive(Clone, Debug)]
+struct Usage {
+    claim: Arc<Claim>,
+    size: Size,
+}
+
+impl Budget {
+    /// Where there is a quota, `world` must hold every claim of the namespace.
+    pub fn of(world: &World<'_>) -> Self {
+        let usage = |claim: &Arc<Claim>| {
+            let pv = claim
+                .bound_to
+                .as_ref()
+                .and_then(|name| world.global.get::<PersistentVolume>(Kind::PersistentVolume, name));
+            let direct = pv.filter(|pv| pv.grown_directly).map(|pv| pv.capacity);
+            Usage {
+                claim: claim.clone(),
+                size: claim.requested.max(claim.allocated.max(direct).unwrap_or_default()),
+            }
+        };
+        Self {
+            quotas: world.local.all(Kind::Quota).cloned().collect(),
+            ranges: world.local.all(Kind::LimitRange).cloned().collect(),
+            claims: world.local.all(Kind::Claim).map(usage).collect(),
+        }
+    }
+
+    pub fn has_quota(&self) -> bool {
+        !self.quotas.is_empty()
+    }
+
+    /// `reserved` is what other active plans have asked for or are going to.
+    pub fn check(&self, plan: &Plan, reserved: &[Reservation]) -> Result<(), Refusal> {
+        let target = plan.intent.target;
+        let is_ours =
+            |usage: &&Usage| plan.progress.claims.iter().any(|claim| claim.uid == usage.claim.meta.uid);
+        let growing: Vec<_> =
+            self.claims.iter().filter(is_ours).filter(|usage| usage.size < target).collect();
+        if growing.is_empty() {
+            return Ok(());
+        }
+        let namespace = &plan.intent.cluster.namespace;
+
+        for range in &self.ranges {
+            let above = range.max.filter(|&most| target > most).map(|most| ("at most", most));
+            if let Some((bound, limit)) =
+                above.or(range.min.filter(|&least| target < least).map(|least| ("at least", least)))
+            {
+                let name = &range.meta.name;
+                let message = format!(
+                    "LimitRange {namespace}/{name} wants {bound} {limit} for a claim, not {target}; change the size or the LimitRange"
+                );
+                return Err(Refusal::new(Reason::QuotaExceeded, message)
+                    .with("limitRange", name)
+                    .with("limit", limit));
+            }
+        }
+
+        let reserved: BTreeMap<_, _> =
+            reserved.iter().map(|reservation| (reservation.claim_uid.as_str(), reservation.size)).collect();
+        for (quota, limit) in
+            self.quotas.iter().flat_map(|quota| quota.limits.iter().map(move |limit| (quota, limit)))
+        {
+            let QuotaLimit { class, hard, used } = limit;
+            let covered = |usage: &&Usage| class.is_none() || usage.claim.class == *class;
+            let needed: Size =
+                growing.iter().copied().filter(covered).map(|usage| target.minus(usage.size)).sum();
+            // One list of claims gives both what is used and what is promised, so that a request
+            // which lands meanwhile is counted once. The quota's own figure can lag.
+            let counted: Size = self.claims.iter().filter(covered).map(|usage| usage.size).sum();
+            let promise = |usage: &Usage| {
+                reserved.get(usage.claim.meta.uid.as_str()).map(|size| size.minus(usage.size))
+            };
+            let promised: Size =
+                self.claims.iter().filter(covered).filter(|usage| !is_ours(usage)).filter_map(promise).sum();
+            let free = hard.minus(counted.plus(promised).max(*used));
+            if needed > free {
+                let name = &quota.meta.name;
+                let scope = class.as_ref().map_or(String::new(), |class| format!(" for class {class}"));
+                let others = if promised > Size::ZERO {
+                    format!(" after {} promised to other plans", promised.in_gi())
+                } else {
+                    String::new()
+                };
+                let message = format!(
+                    "the claims together need {} more, but ResourceQuota {namespace}/{name} has {} of {} free{scope}{others}; raise it by {} or ask for less",
+                    needed.in_gi(),
+                    free.in_gi(),
+                    hard.in_gi(),
+                    counted.plus(promised).max(*used).plus(needed).minus(*hard)
+                );
+                return Err(Refusal::new(Reason::QuotaExceeded, message)
+                    .with("quota", name)
+                    .with("needed", needed)
+                    .with("free", free));
+            }
+        }
+        Ok(())
+    }
+}

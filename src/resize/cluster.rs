@@ -1,0 +1,225 @@
+//! A cluster as it was observed: its owner, its volumes and their claims.
+
+use std::{fmt, sync::Arc};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    ebs::DiskId,
+    objects::{Claim, Meta, PersistentVolume, Pod, Resource, StatefulSet, StorageClass, Warning},
+    owners::{Definition, Field},
+    size::Size,
+};
+
+/// Names a cluster. Ordered as listings are.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ClusterRef {
+    pub namespace: String,
+    pub name: String,
+    pub kind: String,
+    pub group: String,
+}
+
+impl ClusterRef {
+    pub fn new(namespace: &str, name: &str, kind: &str, group: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into(), kind: kind.into(), group: group.into() }
+    }
+
+    pub fn set(namespace: &str, name: &str) -> Self {
+        Self::new(namespace, name, "StatefulSet", "apps")
+    }
+
+    pub fn claim(namespace: &str, name: &str) -> Self {
+        Self::new(namespace, name, "PersistentVolumeClaim", "")
+    }
+
+    pub fn is_set(&self) -> bool {
+        self.kind == "StatefulSet" && self.group == "apps"
+    }
+
+    pub fn is_claim(&self) -> bool {
+        self.kind == "PersistentVolumeClaim" && self.group.is_empty()
+    }
+}
+
+impl fmt::Display for ClusterRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Cluster {
+    pub id: ClusterRef,
+    pub owner: Owner,
+    /// Set where something that Headroom cannot work with manages the StatefulSet or the claim.
+    pub stranger: Option<Stranger>,
+    pub replicas: u32,
+    pub workloads: Vec<Workload>,
+    pub volumes: Vec<Volume>,
+}
+
+/// The object that declares the sizes.
+#[derive(Clone, Debug)]
+pub enum Owner {
+    Set(Arc<StatefulSet>),
+    Claim(Arc<Claim>),
+    Operator(Arc<Definition>, Arc<Resource>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Stranger {
+    /// Completes "it is managed by …".
+    pub description: String,
+    /// The operator, if it is a known one whose resource cannot be read.
+    pub definition: Option<Arc<Definition>>,
+}
+
+/// A StatefulSet with what belongs to it.
+#[derive(Clone, Debug)]
+pub struct Workload {
+    pub set: Arc<StatefulSet>,
+    /// The set does not exist: a plan is replacing it, and `set` is that plan's memory of it.
+    pub missing: bool,
+    pub pods: Vec<Arc<Pod>>,
+    /// Of every template.
+    pub claims: Vec<Arc<Claim>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Volume {
+    pub name: String,
+    pub declared: Option<Size>,
+    /// Where an operator's resource declares it.
+    pub field: Option<Arc<Field>>,
+    /// The StatefulSets that have a template for it, each with that template's name.
+    pub templates: Vec<(String, String)>,
+    pub members: Vec<Member>,
+}
+
+/// A claim with what surrounds it.
+#[derive(Clone, Debug)]
+pub struct Member {
+    pub claim: Arc<Claim>,
+    /// Whether a replica uses it, or should.
+    pub needed: bool,
+    pub pv: Option<Arc<PersistentVolume>>,
+    pub class: Option<Arc<StorageClass>>,
+    pub pod: Option<Arc<Pod>>,
+    pub warning: Option<Arc<Warning>>,
+}
+
+impl Cluster {
+    pub fn meta(&self) -> &Meta {
+        match &self.owner {
+            Owner::Set(set) => &set.meta,
+            Owner::Claim(claim) => &claim.meta,
+            Owner::Operator(_, resource) => &resource.meta,
+        }
+    }
+
+    pub fn volume(&self, name: &str) -> Option<&Volume> {
+        self.volumes.iter().find(|volume| volume.name == name)
+    }
+
+    pub fn workload(&self, name: &str) -> Option<&Workload> {
+        self.workloads.iter().find(|workload| workload.set.meta.name == name)
+    }
+
+    pub fn members(&self) -> impl Iterator<Item = &Member> {
+        self.volumes.iter().flat_map(|volume| &volume.members)
+    }
+
+    /// Each StatefulSet that has a template for `volume`, with that template's name and size.
+    pub fn templates<'a>(
+        &'a self,
+        volume: &'a Volume,
+    ) -> impl Iterator<Item = (&'a Workload, &'a str, Size)> {
+        volume.templates.iter().filter_map(|(set, template)| {
+            let workload = self.workload(set)?;
+            Some((workload, template.as_str(), workload.set.declared(template)?))
+        })
+    }
+}
+
+impl Volume {
+    /// What a relative size counts from: the largest capacity or, with no disk yet, what is asked for.
+    pub fn base(&self) -> Size {
+        let capacity =
+            self.members.iter().map(|member| member.claim.capacity).max().filter(|&size| size > Size::ZERO);
+        capacity
+            .or(self.members.iter().map(|member| member.claim.requested).max())
+            .or(self.declared)
+            .unwrap_or_default()
+    }
+
+    /// The field of its owner that holds the size.
+    pub fn size_path(&self) -> String {
+        match (&self.field, self.templates.first()) {
+            (Some(field), _) => field.path.clone(),
+            (None, Some((_, template))) => {
+                format!("spec.volumeClaimTemplates[{template}].spec.resources.requests.storage")
+            }
+            (None, None) => "spec.resources.requests.storage".into(),
+        }
+    }
+
+    pub fn is_drifted(&self) -> bool {
+        self.members.iter().any(|member| {
+            let Claim { requested, capacity, .. } = *member.claim;
+            let grown_directly = member.pv.as_ref().is_some_and(|pv| pv.grown_directly);
+            // The request of a claim that was grown directly stays behind for good.
+            let declared = self.declared.unwrap_or(requested);
+            let request_differs = requested > declared || (requested < declared && !grown_directly);
+            // Drivers round up to a whole Gi.
+            let capacity_differs = capacity < declared || capacity.minus(declared) >= Size::GI;
+            request_differs || (member.is_bound() && capacity_differs)
+        })
+    }
+}
+
+impl Member {
+    pub fn name(&self) -> &str {
+        &self.claim.meta.name
+    }
+
+    pub fn is_bound(&self) -> bool {
+        self.claim.bound_to.is_some()
+    }
+
+    pub fn is_expandable(&self) -> bool {
+        self.class.as_ref().is_some_and(|class| class.expandable)
+    }
+
+    /// Why Kubernetes would refuse a larger request, if it would.
+    pub fn why_fixed(&self) -> Option<String> {
+        let name = self.name();
+        match (self.claim.class.as_deref(), &self.class) {
+            (_, Some(class)) if class.expandable => None,
+            (None, _) => Some(format!("claim {name} has no StorageClass (it is unset)")),
+            (Some(""), _) => Some(format!("claim {name} has an empty StorageClass name")),
+            (Some(class), None) => {
+                Some(format!("claim {name} names StorageClass {class}, which does not exist"))
+            }
+            (Some(class), Some(_)) => {
+                Some(format!("StorageClass {class} of claim {name} does not set allowVolumeExpansion"))
+            }
+        }
+    }
+
+    /// The disk's size as Kubernetes knows it.
+    pub fn disk_size(&self) -> Size {
+        self.pv.as_ref().map_or(Size::ZERO, |pv| pv.capacity).max(self.claim.capacity)
+    }
+
+    /// Its EBS volume, or why it has none.
+    pub fn ebs_id(&self) -> Result<DiskId, String> {
+        let name = self.name();
+        match &self.pv {
+            None => Err(format!("claim {name} has no PersistentVolume")),
+            Some(pv) if !pv.is_ebs() => Err(format!("claim {name} is on {}, not on EBS", pv.driver)),
+            Some(pv) => DiskId::parse(&pv.handle)
+                .ok_or_else(|| format!("claim {name} is on {:?}, which is not an EBS volume id", pv.handle)),
+        }
+    }
+}

@@ -1,0 +1,134 @@
+# The built-in owners. docs/operators.md describes the format.
+owners:
+  # A missing StatefulSet makes it restart every pod, so that is left to the operator.
+  - operator: the Zalando Postgres Operator
+    group: acid.zalan.do
+    kind: postgresql
+    procedure: claims-then-resource
+    labels:
+      application: spilo
+      cluster-name: "{name}"
+    volumes:
+      - name: pgdata
+        size: [spec.volume.size]
+        claims: "pgdata-{name}-{number}"
+    when_raised: the operator replaces the StatefulSet and keeps its pods
+
+  # It stops passing sizes on while a disk is full, which is when they matter, so the claims go first.
+  - operator: CloudNativePG
+    group: postgresql.cnpg.io
+    kind: Cluster
+    procedure: claims-then-resource
+    labels:
+      cnpg.io/cluster: "{name}"
+    volumes:
+      - name: pgdata
+        size: [spec.storage.size, spec.storage.pvcTemplate.resources.requests.storage]
+        labels:
+          cnpg.io/pvcRole: PG_DATA
+      - name: wal
+        size: [spec.walStorage.size, spec.walStorage.pvcTemplate.resources.requests.storage]
+        labels:
+          cnpg.io/pvcRole: PG_WAL
+      - name: "tablespace/{tablespace}"
+        size:
+          - "spec.tablespaces[name={tablespace}].storage.size"
+          - "spec.tablespaces[name={tablespace}].storage.pvcTemplate.resources.requests.storage"
+        labels:
+          cnpg.io/pvcRole: PG_TABLESPACE
+          cnpg.io/tablespaceName: "{tablespace}"
+    when_raised: the operator gives new instances that size
+
+  - operator: ECK
+    group: elasticsearch.k8s.elastic.co
+    kind: Elasticsearch
+    procedure: claims-then-resource
+    labels:
+      elasticsearch.k8s.elastic.co/cluster-name: "{name}"
+    volumes:
+      - name: "{nodeSet}/{claim}"
+        size:
+          - "spec.nodeSets[name={nodeSet}].volumeClaimTemplates[metadata.name={claim}].spec.resources.requests.storage"
+        claims: "{claim}-{name}-es-{nodeSet}-{number}"
+    when_raised: the operator replaces the StatefulSet and keeps its pods
+
+  # It replaces its StatefulSet only on the way to growing a claim. With none left to grow it is stuck.
+  - operator: the RabbitMQ Cluster Operator
+    group: rabbitmq.com
+    kind: RabbitmqCluster
+    procedure: resource-only
+    requires: a-smaller-claim
+    labels:
+      app.kubernetes.io/name: "{name}"
+      app.kubernetes.io/component: rabbitmq
+      app.kubernetes.io/part-of: rabbitmq
+    volumes:
+      - name: persistence
+        size:
+          - "spec.override.statefulSet.spec.volumeClaimTemplates[metadata.name=persistence].spec.resources.requests.storage"
+          - spec.persistence.storage
+        claims: "persistence-{name}-server-{number}"
+    when_raised: the operator grows the claims and replaces the StatefulSet
+
+  # It tries to shrink a claim that is larger than the pool says, and then reconciles nothing more.
+  - operator: Strimzi
+    group: kafka.strimzi.io
+    kind: KafkaNodePool
+    procedure: resource-only
+    requires: no-larger-claim
+    restarts_pods: true
+    labels:
+      strimzi.io/pool-name: "{name}"
+    marked_by: [strimzi.io/cluster]
+    ordinals: status.nodeIds
+    volumes:
+      - name: "data-{id}"
+        size: ["spec.storage.volumes[id={id}].size"]
+        claims: "data-{id}-*-{name}-{number}"
+      - name: data
+        size: [spec.storage.size]
+        claims: "data-*-{name}-{number}"
+    when_raised: the operator grows the claims and may restart the brokers
+
+  # It never grows a claim, and answers a changed template by deleting the StatefulSet with its pods.
+  - operator: the Prometheus Operator
+    group: monitoring.coreos.com
+    kind: Prometheus
+    procedure: pause-and-replace
+    pause: &paused
+      field: spec.paused
+      value: true
+    labels:
+      operator.prometheus.io/name: "{name}"
+      prometheus: "{name}"
+    volumes: &db
+      - name: db
+        size: [spec.storage.volumeClaimTemplate.spec.resources.requests.storage]
+    when_raised: &recreates the operator deletes and recreates every pod at once
+
+  - operator: the Prometheus Operator
+    group: monitoring.coreos.com
+    kind: Alertmanager
+    procedure: pause-and-replace
+    pause: *paused
+    labels:
+      alertmanager: "{name}"
+      app.kubernetes.io/instance: "{name}"
+    volumes: *db
+    when_raised: *recreates
+
+  # Any difference between the resource and the template makes it scale AWX and Postgres to zero.
+  - operator: the AWX Operator
+    group: awx.ansible.com
+    kind: AWX
+    procedure: claims-only
+    labels:
+      app.kubernetes.io/instance: "postgres-{number}-{name}"
+      app.kubernetes.io/name: "postgres-{number}"
+      app.kubernetes.io/component: database
+      app.kubernetes.io/managed-by: "*-operator"
+    volumes:
+      - name: postgres
+        size: [spec.postgres_storage_requirements.requests.storage]
+        default_size: 8Gi
+    when_raised: the operator scales AWX and its Postgres to zero

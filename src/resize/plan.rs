@@ -1,0 +1,359 @@
+//! An intent, its steps and their progress.
+//!
+//! [`Intent`], [`Cancel`] and [`Progress`] are stored as JSON and read by every later release.
+//! Add fields with a default; never rename or remove one.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use uuid::Uuid;
+
+use super::{
+    cluster::{ClusterRef, Member},
+    ebs::{DiskProgress, Settings},
+    history::History,
+    objects::{StatefulSet, Version, split_ordinal},
+    reason::{Blocker, Failure, Message, Notice},
+    size::Size,
+};
+
+pub type PlanId = Uuid;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    /// Nil until it is stored.
+    pub id: PlanId,
+    pub intent: Intent,
+    pub requested_by: String,
+    pub reason: String,
+    pub create_time: Timestamp,
+    pub cancel: Option<Cancel>,
+    pub state: State,
+    pub progress: Progress,
+}
+
+/// What the caller asked for. Never changes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Intent {
+    pub cluster: ClusterRef,
+    pub volume: String,
+    /// Zero where only the EBS settings change.
+    pub target: Size,
+    pub mode: Mode,
+    pub claims_only: bool,
+    pub override_gitops: bool,
+    pub ebs: Option<Settings>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Mode {
+    Pvc,
+    Ebs,
+    Auto,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum State {
+    Pending,
+    Running,
+    Waiting,
+    Succeeded,
+    Failed,
+    Cancelled,
+}
+
+impl State {
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Succeeded | Self::Failed | Self::Cancelled)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Cancel {
+    pub by: String,
+    pub reason: String,
+    pub time: Timestamp,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Progress {
+    pub claims: Vec<ClaimProgress>,
+    pub steps: Vec<Step>,
+    pub owner: OwnerProgress,
+    /// The latest wait. It outlasts a retry, so that `since` and the backoff do too.
+    pub waiting: Option<Waiting>,
+    /// Set once failure is certain, which may be before the plan has put things back and ended.
+    pub error: Option<Message<Failure>>,
+    pub notices: Vec<Message<Notice>>,
+    pub history: History,
+    pub cost: Option<Cost>,
+    /// Whether the Event for its start has been attempted.
+    pub announced: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Waiting {
+    pub reason: Blocker,
+    pub message: String,
+    pub since: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cost {
+    pub added_monthly_usd: f64,
+    pub region: String,
+    pub date: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ClaimProgress {
+    pub name: String,
+    pub uid: String,
+    pub state: ClaimState,
+    pub initial: Size,
+    pub requested: Size,
+    pub capacity: Size,
+    pub disk_id: String,
+    pub message: String,
+    /// When Kubernetes was first seen to have been asked for the target.
+    pub asked_time: Option<Timestamp>,
+    /// Set where Headroom modifies the disk itself.
+    pub disk: Option<DiskProgress>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ClaimState {
+    #[default]
+    Pending,
+    GrowingDisk,
+    GrowingFilesystem,
+    AwaitingMount,
+    Done,
+    Unbound,
+    Failed,
+    Gone,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step {
+    pub kind: StepKind,
+    pub description: String,
+    pub state: StepState,
+    pub start_time: Option<Timestamp>,
+    pub finish_time: Option<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepKind {
+    ModifyDisks,
+    GrowClaims,
+    AwaitDisks,
+    UpdateOwner,
+    AwaitCapacity,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum StepState {
+    Pending,
+    Running,
+    Done,
+    Skipped,
+    Failed,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct OwnerProgress {
+    pub step: OwnerStep,
+    /// The claims' requests must stay as they are, for the operator's sake: every disk is grown directly.
+    pub hands_off: bool,
+    /// The plan may lower a request that its disk never reached.
+    pub may_lower: bool,
+    /// When the step ended, done or skipped.
+    pub finish_time: Option<Timestamp>,
+    /// The step is to be left out. What it has changed so far is put back first.
+    pub skipped: bool,
+    /// The plan holds the cluster's turn: it may have changed something that it must put back.
+    pub turn: bool,
+    /// The last write that may still be in flight.
+    pub armed: Option<Armed>,
+    pub retention: Option<Retention>,
+    pub pause: Option<Paused>,
+    pub replacements: Vec<Replacement>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OwnerStep {
+    #[default]
+    None,
+    /// Replace the StatefulSet once the disks have grown.
+    Replace,
+    /// Raise the resource once the disks have grown.
+    Raise,
+    /// Raise the resource first, and let the operator grow the claims.
+    Delegate,
+    PauseAndReplace,
+}
+
+/// A write whose precondition is this version of this object. While the object stays at that
+/// version, a call that timed out, or a frozen worker's, could still land.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Armed {
+    pub uid: String,
+    pub version: Version,
+}
+
+/// A StatefulSet whose `whenDeleted: Delete` the plan has switched off.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Retention {
+    pub set: String,
+    pub uid: String,
+    /// The field managers that owned the policy.
+    pub managers: Vec<String>,
+    /// The UIDs of the claims that the set owned.
+    pub claims: Vec<String>,
+}
+
+/// What an operator's resource said before the plan paused and raised it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Paused {
+    pub flag: Option<Value>,
+    pub size: Value,
+    /// The patch has been seen to take effect.
+    pub applied: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Replacement {
+    /// The StatefulSet as it was saved.
+    pub set: Arc<StatefulSet>,
+    pub stage: Stage,
+    /// The UID of the set that took its place.
+    pub successor: Option<String>,
+    /// When its `currentRevision` was put back, each time.
+    pub revision_writes: Vec<Timestamp>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    /// The copy is stored, and the delete may have been sent. This is the gap.
+    Saved,
+    /// A successor exists and is being given what the create lost.
+    Created,
+    /// The copy is no longer needed; the pods have yet to be adopted.
+    Adopting,
+    Done,
+}
+
+impl Progress {
+    pub fn notice(&mut self, reason: Notice, message: impl AsRef<str>) {
+        let notice = Message::new(reason, message);
+        if !self.notices.contains(&notice) && self.notices.len() < 50 {
+            self.notices.push(notice);
+        }
+    }
+
+    /// The first failure stands.
+    pub fn fail(&mut self, reason: Failure, message: impl AsRef<str>) {
+        self.error.get_or_insert_with(|| Message::new(reason, message));
+    }
+
+    /// Leaves the owner's step out, for the given cause.
+    pub fn skip_owner(&mut self, cause: &str) {
+        self.owner.skipped = true;
+        match self.owner.step {
+            OwnerStep::Replace => self.notice(
+                Notice::StatefulsetNotReplaced,
+                format!("the StatefulSet keeps its old size, so new replicas will start small: {cause}"),
+            ),
+            _ => self.notice(
+                Notice::OwnerLeftAlone,
+                format!("the operator's resource keeps its old size: {cause}"),
+            ),
+        }
+    }
+
+    pub fn in_gap(&self) -> bool {
+        self.owner.replacements.iter().any(|replacement| replacement.stage == Stage::Saved)
+    }
+
+    /// Whether the saved StatefulSet must stay in the database.
+    pub fn needs_copy(&self) -> bool {
+        self.owner.replacements.iter().any(|replacement| replacement.stage <= Stage::Created)
+    }
+
+    /// The StatefulSets that may be missing because of this plan.
+    pub fn ghosts(&self) -> impl Iterator<Item = Arc<StatefulSet>> {
+        let open = self.owner.replacements.iter().filter(|replacement| replacement.stage < Stage::Done);
+        open.map(|replacement| replacement.set.clone())
+    }
+
+    /// Whether the plan can end where it stands, with nothing to put back or hand over.
+    pub fn can_stop(&self) -> bool {
+        !self.owner.turn && !self.claims.iter().any(ClaimProgress::awaits_hand_over)
+    }
+}
+
+impl OwnerProgress {
+    /// Whether the plan lowers this claim's request to `target`.
+    pub fn lowers(&self, member: &Member, target: Size) -> bool {
+        self.may_lower && member.is_bound() && member.claim.requested > target && member.disk_size() < target
+    }
+}
+
+impl ClaimProgress {
+    /// Its disk may have grown without Kubernetes having been told.
+    pub fn awaits_hand_over(&self) -> bool {
+        let settled = matches!(self.state, ClaimState::Done | ClaimState::Failed | ClaimState::Gone);
+        !settled
+            && self.asked_time.is_none()
+            && self.disk.as_ref().is_some_and(|disk| disk.asked_time.is_some())
+    }
+}
+
+impl Intent {
+    /// Whether Headroom itself modifies this claim's disk.
+    pub fn is_direct(&self, member: &Member, hands_off: bool) -> bool {
+        let too_small = member.claim.capacity < self.target;
+        member.is_bound()
+            && match self.mode {
+                Mode::Pvc => false,
+                _ if self.ebs.is_some() => true,
+                Mode::Ebs => too_small,
+                Mode::Auto => too_small && (hands_off || !member.is_expandable()),
+            }
+    }
+}
+
+impl Plan {
+    /// The keys of the changes in Kubernetes that should wake it.
+    pub fn watches(&self) -> Vec<String> {
+        let ClusterRef { namespace, name, .. } = &self.intent.cluster;
+        let claims = self.progress.claims.iter().map(|claim| watch_key(namespace, &claim.name));
+        let mut keys: Vec<_> = claims.chain([watch_key(namespace, name)]).collect();
+        if self.progress.waiting.as_ref().is_some_and(|waiting| waiting.reason == Blocker::QuotaExceeded) {
+            keys.push(watch_key(namespace, ""));
+        }
+        keys.sort();
+        keys.dedup();
+        keys
+    }
+}
+
+/// The key for a change to the named object, or with no name to the namespace's limits. Dropping the
+/// ordinal lets a claim that does not exist yet wake the plan of its siblings.
+pub fn watch_key(namespace: &str, name: &str) -> String {
+    format!("{namespace}/{}", split_ordinal(name).map_or(name, |(stem, _)| stem))
+}

@@ -1,0 +1,206 @@
+//! The writes that a plan can make. Each carries the object it was decided on, whose UID and
+//! version are its precondition.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::Value;
+
+use crate::resize::{
+    ebs::{Change, DiskId, Fault},
+    objects::{Claim, PersistentVolume, Resource, StatefulSet},
+    owners::{Definition, Field},
+    size::Size,
+};
+
+#[derive(Clone, Debug, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Action {
+    Request {
+        claim: Arc<Claim>,
+        size: Size,
+    },
+    ModifyDisk {
+        claim: Arc<Claim>,
+        disk: DiskId,
+        change: Change,
+        before: Option<Timestamp>,
+    },
+    GrowPv {
+        pv: Arc<PersistentVolume>,
+        size: Size,
+    },
+    /// Tells the kubelet that a claim which was expanded before has a filesystem to grow.
+    MarkNodePending {
+        claim: Arc<Claim>,
+        size: Size,
+    },
+    /// Dry-runs the create of the set's successor under an unused name.
+    Probe {
+        set: Arc<StatefulSet>,
+        recipe: Recipe,
+    },
+    /// Dry-runs the create of the saved copy.
+    ProbeCopy {
+        set: Arc<StatefulSet>,
+    },
+    Retain {
+        set: Arc<StatefulSet>,
+    },
+    RestorePolicy {
+        set: Arc<StatefulSet>,
+    },
+    Disown {
+        claim: Arc<Claim>,
+        set: Arc<StatefulSet>,
+    },
+    Reown {
+        claim: Arc<Claim>,
+        set: Arc<StatefulSet>,
+    },
+    /// Saves the set's successor, then deletes the set with its pods orphaned.
+    Delete {
+        set: Arc<StatefulSet>,
+        recipe: Recipe,
+    },
+    /// Creates the saved copy.
+    Create {
+        set: Arc<StatefulSet>,
+    },
+    /// Gives a successor the saved copy's `managedFields`.
+    RestoreFields {
+        set: Arc<StatefulSet>,
+    },
+    /// Gives `whenDeleted` back to the field managers that owned it.
+    RestorePolicyManagers {
+        set: Arc<StatefulSet>,
+        managers: Vec<String>,
+    },
+    RestoreRevision {
+        set: Arc<StatefulSet>,
+        revision: String,
+    },
+    Raise(ResourcePatch),
+    Pause(ResourcePatch),
+    Unpause(ResourcePatch),
+    /// Adds or removes an annotation. Adding it moves the version on, which defeats a write in flight.
+    FenceSet {
+        set: Arc<StatefulSet>,
+        on: bool,
+    },
+    FenceResource {
+        definition: Arc<Definition>,
+        resource: Arc<Resource>,
+        on: bool,
+    },
+}
+
+/// How a successor differs from the live StatefulSet.
+#[derive(Clone, Debug)]
+pub struct Recipe {
+    pub template: String,
+    pub size: Size,
+    /// Put `whenDeleted: Delete` back, owned by these field managers.
+    pub restore_policy: Option<Vec<String>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct ResourcePatch {
+    pub definition: Arc<Definition>,
+    pub resource: Arc<Resource>,
+    pub size: Option<(Arc<Field>, Value)>,
+    /// `Some(None)` removes the pause flag.
+    pub flag: Option<Option<Value>>,
+}
+
+/// What became of an action.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Sent {
+    Applied,
+    /// The object has changed, has gone, or is already there.
+    Conflict,
+    /// A definite no. `invalid` means that the same write can never pass.
+    Refused {
+        invalid: bool,
+        message: String,
+    },
+    /// It may or may not have happened.
+    Unknown(String),
+    /// A dry run passed, but admission changed the pod template.
+    Altered,
+    Ebs(Fault),
+    /// Not sent, and not to be before the given time.
+    Withheld(Option<Timestamp>),
+}
+
+/// Tells apart the actions of one plan: what is done, and to what.
+pub type Key = (&'static str, String);
+
+impl Action {
+    /// Whether the plan is stored first: a later worker must know that this may have happened, and a
+    /// cancel must be seen before it does.
+    pub fn writes_ahead(&self) -> bool {
+        matches!(
+            self,
+            Self::ModifyDisk { .. }
+                | Self::Retain { .. }
+                | Self::Disown { .. }
+                | Self::Delete { .. }
+                | Self::Raise(_)
+                | Self::Pause(_)
+        )
+    }
+
+    pub fn key(&self) -> Key {
+        (self.into(), self.object())
+    }
+
+    /// The object that it writes to, for messages.
+    pub fn object(&self) -> String {
+        match self {
+            Self::Request { claim, .. }
+            | Self::MarkNodePending { claim, .. }
+            | Self::Disown { claim, .. }
+            | Self::Reown { claim, .. } => format!("claim {}", claim.meta.name),
+            Self::ModifyDisk { disk, .. } => disk.to_string(),
+            Self::GrowPv { pv, .. } => format!("PersistentVolume {}", pv.meta.name),
+            Self::Probe { set, .. }
+            | Self::ProbeCopy { set }
+            | Self::Retain { set }
+            | Self::RestorePolicy { set }
+            | Self::Delete { set, .. }
+            | Self::Create { set }
+            | Self::RestoreFields { set }
+            | Self::RestorePolicyManagers { set, .. }
+            | Self::RestoreRevision { set, .. }
+            | Self::FenceSet { set, .. } => format!("StatefulSet {}", set.meta.name),
+            Self::Raise(ResourcePatch { definition, resource, .. })
+            | Self::Pause(ResourcePatch { definition, resource, .. })
+            | Self::Unpause(ResourcePatch { definition, resource, .. })
+            | Self::FenceResource { definition, resource, .. } => {
+                format!("{} {}", definition.kind, resource.meta.name)
+            }
+        }
+    }
+
+    /// Completes "Kubernetes refuses to …".
+    pub fn describe(&self) -> String {
+        let verb = match self {
+            Self::Request { .. } => "change the request of",
+            Self::ModifyDisk { .. } => "modify",
+            Self::GrowPv { .. } => "raise the capacity of",
+            Self::MarkNodePending { .. } => "update the status of",
+            Self::Probe { .. } | Self::ProbeCopy { .. } | Self::Create { .. } => "create",
+            Self::Retain { .. } | Self::RestorePolicy { .. } => "change the retention policy of",
+            Self::Disown { .. } | Self::Reown { .. } => "change the owner references of",
+            Self::Delete { .. } => "delete",
+            Self::RestoreFields { .. } | Self::RestorePolicyManagers { .. } => "restore the managedFields of",
+            Self::RestoreRevision { .. } => "restore the currentRevision of",
+            Self::Raise(_) => "raise the size in",
+            Self::Pause(_) => "pause and raise",
+            Self::Unpause(_) => "unpause",
+            Self::FenceSet { .. } | Self::FenceResource { .. } => "annotate",
+        };
+        format!("{verb} {}", self.object())
+    }
+}

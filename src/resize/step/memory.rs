@@ -1,0 +1,188 @@
+//! What a worker learns from the answers to its actions.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use jiff::Timestamp;
+
+use super::action::{Action, Key, Sent};
+use crate::resize::{
+    ebs::{DiskId, Fault},
+    plan::{ClaimState, Plan, Progress, Stage},
+    reason::{Blocker, Failure, Notice, Pace, Wait},
+};
+
+/// How often one lease sends the same action before it backs off.
+const MOST_TRIES: u32 = 8;
+
+/// Lasts for one lease. Losing it costs a look or a retry, never correctness.
+#[derive(Clone, Debug, Default)]
+pub struct Memory {
+    /// The next observation must come from the API server.
+    pub stale: bool,
+    /// Another plan holds the cluster's turn.
+    pub turn_taken: bool,
+    /// The UID that this worker has deleted and not yet tried to put back, and when.
+    pub deleted: Option<(String, Timestamp)>,
+    /// This worker's create has been answered with a yes.
+    pub(super) created: bool,
+    /// The UID and generation of each set whose successor passed a dry run.
+    pub(super) probed: BTreeSet<(String, i64)>,
+    pub(super) copy_probed: bool,
+    /// Actions that are not to be sent again before the plan has waited.
+    pub(super) setbacks: BTreeMap<Key, Wait>,
+    /// Tidying that was refused, and that the plan goes on without.
+    pub(super) waived: BTreeSet<Key>,
+    tries: BTreeMap<Key, u32>,
+}
+
+impl Memory {
+    pub fn absorb(&mut self, plan: &mut Plan, action: &Action, sent: &Sent, now: Timestamp) {
+        if let Action::ModifyDisk { claim, disk, .. } = action {
+            return absorb_ebs(&mut plan.progress, &claim.meta.uid, disk, sent, now);
+        }
+        let tries = self.tries.entry(action.key()).or_default();
+        *tries += 1;
+        let tries = *tries;
+        if matches!(action, Action::Create { .. }) {
+            // From here on only what is in Kubernetes says whether the set should exist.
+            self.deleted = None;
+        }
+
+        let what = action.describe();
+        match sent {
+            Sent::Applied => self.applied(&mut plan.progress, action, now),
+            Sent::Conflict | Sent::Withheld(_) | Sent::Ebs(_) => self.stale = true,
+            Sent::Unknown(cause) => {
+                self.stale = true;
+                if tries >= 2 {
+                    self.set_back(
+                        action,
+                        Blocker::KubernetesUnavailable,
+                        format!("trying to {what}: {cause}"),
+                    );
+                }
+            }
+            Sent::Altered => {
+                let cause = format!(
+                    "admission would change the pod template of {}, which would restart every pod",
+                    action.object()
+                );
+                self.refused(plan, action, false, &cause);
+            }
+            Sent::Refused { invalid, message } => {
+                self.refused(plan, action, *invalid, &format!("Kubernetes refuses to {what}: {message}"));
+            }
+        }
+        if tries >= MOST_TRIES && !self.setbacks.contains_key(&action.key()) {
+            let message = format!(
+                "tried {tries} times to {what}, and something keeps changing it; look for another writer"
+            );
+            self.set_back(action, Blocker::KubernetesRefused, message);
+        }
+    }
+
+    fn applied(&mut self, progress: &mut Progress, action: &Action, now: Timestamp) {
+        let owner = &mut progress.owner;
+        match action {
+            Action::Probe { set, .. } => _ = self.probed.insert((set.meta.uid.clone(), set.meta.generation)),
+            Action::ProbeCopy { .. } => self.copy_probed = true,
+            Action::Delete { set, .. } => {
+                (self.created, self.copy_probed) = (false, false);
+                self.deleted = Some((set.meta.uid.clone(), now));
+            }
+            Action::Create { .. } => self.created = true,
+            Action::RestoreRevision { set, .. } => {
+                let ours = owner
+                    .replacements
+                    .iter_mut()
+                    .filter(|replacement| replacement.set.meta.name == set.meta.name);
+                ours.for_each(|replacement| replacement.revision_writes.push(now));
+            }
+            Action::Unpause(_) => owner.pause = None,
+            _ => {}
+        }
+    }
+
+    fn refused(&mut self, plan: &mut Plan, action: &Action, invalid: bool, cause: &str) {
+        // The reason may be a change that the cache has yet to show.
+        self.stale = true;
+        let progress = &mut plan.progress;
+        let committed =
+            progress.owner.replacements.iter().any(|replacement| replacement.stage > Stage::Saved);
+        match action {
+            Action::Request { .. }
+                if ["quota", "storage usage per PersistentVolumeClaim"]
+                    .iter()
+                    .any(|text| cause.contains(text)) =>
+            {
+                self.set_back(
+                    action,
+                    Blocker::QuotaExceeded,
+                    format!("{cause}; raise the limit, and the plan goes on"),
+                );
+            }
+            Action::Request { .. }
+            | Action::GrowPv { .. }
+            | Action::MarkNodePending { .. }
+            | Action::Raise(_)
+                if invalid =>
+            {
+                progress.fail(Failure::KubernetesRefused, cause);
+                self.set_back(action, Blocker::KubernetesRefused, cause.to_owned());
+            }
+            Action::Probe { .. }
+            | Action::Retain { .. }
+            | Action::Disown { .. }
+            | Action::Delete { .. }
+            | Action::Pause(_)
+                if !committed =>
+            {
+                progress.skip_owner(cause);
+            }
+            Action::ProbeCopy { .. } | Action::Create { .. } => {
+                let id = plan.id;
+                let message = format!(
+                    "{cause}. Its pods run on, but nothing replaces one that dies. Remove the obstacle, or print the set with \
+                     `headroom admin saved-statefulset {id}`, mend it and create it"
+                );
+                self.set_back(action, Blocker::CreateRefused, message);
+            }
+            Action::Reown { .. } => {
+                progress.notice(Notice::RetentionChanged, format!("{cause}; it may outlive its StatefulSet"));
+                self.waived.insert(action.key());
+            }
+            Action::RestoreFields { .. } | Action::RestorePolicyManagers { .. } => {
+                progress.notice(
+                    Notice::UpdateSource,
+                    format!("{cause}; the next server-side apply needs --force-conflicts"),
+                );
+                self.waived.insert(action.key());
+            }
+            Action::FenceSet { .. } | Action::FenceResource { .. } => _ = self.waived.insert(action.key()),
+            _ => self.set_back(
+                action,
+                Blocker::KubernetesRefused,
+                format!("{cause}; check Headroom's role and the admission rules"),
+            ),
+        }
+    }
+
+    fn set_back(&mut self, action: &Action, on: Blocker, message: String) {
+        self.setbacks.insert(action.key(), Wait::new(on, Pace::Retry, message));
+    }
+}
+
+fn absorb_ebs(progress: &mut Progress, uid: &str, id: &DiskId, sent: &Sent, now: Timestamp) {
+    let Some(claim) = progress.claims.iter_mut().find(|claim| claim.uid == uid) else { return };
+    let disk = claim.disk.get_or_insert_default();
+    let answered = match sent {
+        Sent::Withheld(until) => return disk.withheld(*until),
+        Sent::Applied => disk.answered(id, Ok(()), now),
+        Sent::Ebs(fault) => disk.answered(id, Err(fault), now),
+        _ => disk.answered(id, Err(&Fault::Unknown(String::new())), now),
+    };
+    if let Err(error) = answered {
+        (claim.state, claim.message) = (ClaimState::Failed, error.message.clone());
+        progress.error.get_or_insert(error);
+    }
+}

@@ -1,0 +1,92 @@
+//! Keeps a plan's steps, wait and history true to what it is doing.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::{Reached, later};
+use crate::resize::{
+    history::Happened,
+    plan::{Cancel, ClaimState, Progress, State, StepKind, StepState, Waiting},
+    reason::{Notice, Pace, Wait, some_of},
+};
+
+/// Marks the steps that are behind the plan, and the one it is at.
+pub fn steps(progress: &mut Progress, reached: Reached, now: Timestamp) {
+    for step in
+        progress.steps.iter_mut().filter(|step| matches!(step.state, StepState::Pending | StepState::Running))
+    {
+        if step.start_time.is_none() {
+            (step.state, step.start_time) = (StepState::Running, Some(now));
+            progress.history.note(Happened::Step, &step.description, now);
+        }
+        let finished = match step.kind {
+            StepKind::ModifyDisks => reached >= Reached::Modified,
+            StepKind::GrowClaims => reached >= Reached::Asked,
+            StepKind::AwaitDisks => reached >= Reached::DiskGrown,
+            StepKind::UpdateOwner => progress.owner.finish_time.is_some(),
+            StepKind::AwaitCapacity => reached == Reached::Settled,
+        };
+        if !finished {
+            break;
+        }
+        let skipped = step.kind == StepKind::UpdateOwner && progress.owner.skipped;
+        (step.state, step.finish_time) =
+            (if skipped { StepState::Skipped } else { StepState::Done }, Some(now));
+    }
+}
+
+/// Records a wait and says when to look again. The longer it has lasted, the less often.
+pub fn wait(progress: &mut Progress, Wait { on, pace }: Wait, now: Timestamp) -> Timestamp {
+    let same = progress.waiting.take().filter(|waiting| waiting.reason == on.reason);
+    if same.as_ref().is_none_or(|waiting| waiting.message != on.message) {
+        progress.history.wait(on.reason, &on.message, now);
+    }
+    let since = same.map_or(now, |waiting| waiting.since);
+    progress.waiting = Some(Waiting { reason: on.reason, message: on.message, since });
+
+    let age = now.duration_since(since);
+    match pace {
+        Pace::At(time) => time,
+        Pace::Retry => {
+            later(now, (age / 4).clamp(SignedDuration::from_millis(500), SignedDuration::from_mins(1)))
+        }
+        Pace::Watched => later(now, age.clamp(SignedDuration::from_secs(30), SignedDuration::from_mins(10))),
+    }
+}
+
+/// Writes a plan's last words.
+pub fn close(progress: &mut Progress, state: State, cancel: Option<&Cancel>, now: Timestamp) {
+    for step in &mut progress.steps {
+        match step.state {
+            StepState::Running if state == State::Failed => step.state = StepState::Failed,
+            StepState::Running | StepState::Pending => step.state = StepState::Skipped,
+            _ => continue,
+        }
+        step.finish_time = step.start_time.and(Some(now));
+    }
+    progress.waiting = None;
+
+    if let Some(Cancel { by, reason, time }) = cancel {
+        let why = if reason.is_empty() { String::new() } else { format!(": {reason}") };
+        progress.history.note(Happened::CancelRequested, &format!("by {by}{why}"), *time);
+    }
+    if state == State::Cancelled {
+        let names = |states: &[ClaimState]| {
+            let names = some_of(
+                progress.claims.iter().filter(|claim| states.contains(&claim.state)).map(|claim| &claim.name),
+            );
+            if names.is_empty() { "none".to_owned() } else { names }
+        };
+        let message = format!(
+            "already grown: {}; asked to grow, which cannot be taken back: {}; not asked: {}",
+            names(&[ClaimState::Done, ClaimState::AwaitingMount, ClaimState::GrowingFilesystem]),
+            names(&[ClaimState::GrowingDisk]),
+            names(&[ClaimState::Pending, ClaimState::Unbound]),
+        );
+        progress.notice(Notice::Cancelled, message);
+    }
+    let last_words = match &progress.error {
+        Some(error) if state == State::Failed => format!("failed: {}", error.message),
+        _ => state.to_string(),
+    };
+    progress.history.note(Happened::Ended, &last_words, now);
+}

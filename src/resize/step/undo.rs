@@ -1,0 +1,161 @@
+//! Putting back what the owner's step changed along the way, on every ending.
+
+use std::ops::ControlFlow::Continue;
+
+use super::{Action, Flow, ResourcePatch, Step, pause};
+use crate::resize::{
+    cluster::Owner,
+    objects::Meta,
+    owners::scalar,
+    plan::Stage,
+    reason::{Blocker, Notice, Pace},
+    size::Size,
+};
+
+impl Step<'_> {
+    /// Goes on once nothing is left to put back, and gives up the cluster's turn.
+    pub(super) fn release(&mut self) -> Flow {
+        if !self.progress.owner.turn {
+            return Continue(());
+        }
+        self.confirm()?;
+        self.disarm()?;
+        self.restore_retention()?;
+        self.unpause()?;
+        self.unfence()?;
+        let owner = &mut self.progress.owner;
+        owner.replacements.iter_mut().for_each(|replacement| replacement.stage = Stage::Done);
+        owner.turn = false;
+        Continue(())
+    }
+
+    /// Each object that a write of this step can be armed on, with the action that fences it.
+    fn fences(&self, on: bool) -> Vec<(Meta, Action)> {
+        let Some(cluster) = &self.seen.cluster else { return Vec::new() };
+        let sets =
+            cluster.workloads.iter().filter(|workload| !workload.missing).map(|workload| &workload.set);
+        let mut fences: Vec<_> =
+            sets.map(|set| (set.meta.clone(), Action::FenceSet { set: set.clone(), on })).collect();
+        if let Owner::Operator(definition, resource) = &cluster.owner {
+            fences.push((
+                resource.meta.clone(),
+                Action::FenceResource { definition: definition.clone(), resource: resource.clone(), on },
+            ));
+        }
+        fences
+    }
+
+    /// A delete that lands after its copy is dropped would lose the set. So before anything is
+    /// forgotten, the object's version is moved past the precondition of every write sent so far.
+    fn disarm(&mut self) -> Flow {
+        let Some(armed) = self.progress.owner.armed.clone() else { return Continue(()) };
+        self.confirm()?;
+        if let Some((meta, fence)) = self
+            .fences(true)
+            .into_iter()
+            .find(|(meta, _)| meta.uid == armed.uid && meta.version == armed.version)
+        {
+            if meta.fenced {
+                self.unfence()?;
+            }
+            self.require([fence])?;
+        }
+        let owner = &mut self.progress.owner;
+        owner.armed = None;
+        owner.replacements.retain(|replacement| replacement.stage > Stage::Saved);
+        Continue(())
+    }
+
+    pub(super) fn unfence(&mut self) -> Flow {
+        let fenced = self.fences(false).into_iter().filter(|(meta, _)| meta.fenced);
+        self.require(fenced.map(|(_, action)| action))
+    }
+
+    pub(super) fn restore_retention(&mut self) -> Flow {
+        let Some(retention) = self.progress.owner.retention.clone() else { return Continue(()) };
+        self.confirm()?;
+        match self
+            .workload(&retention.set)
+            .filter(|workload| !workload.missing && !workload.set.meta.deleting)
+        {
+            Some(workload) => {
+                let set = &workload.set;
+                let same = set.meta.uid == retention.uid;
+                if same && !set.deletes_claims {
+                    self.require([Action::RestorePolicy { set: set.clone() }])?;
+                }
+                if same && set.written_by_us {
+                    self.require([Action::RestorePolicyManagers {
+                        set: set.clone(),
+                        managers: retention.managers,
+                    }])?;
+                }
+                // The controller would not take back the claims that a scale-down left.
+                let loose = workload.claims.iter().filter(|claim| {
+                    set.deletes_claims
+                        && retention.claims.contains(&claim.meta.uid)
+                        && claim.meta.controller().is_none()
+                        && !claim.meta.is_owned_by(&set.meta)
+                });
+                self.require(loose.map(|claim| Action::Reown { claim: claim.clone(), set: set.clone() }))?;
+            }
+            None => {
+                let message = format!(
+                    "StatefulSet {} was deleted while its whenDeleted policy was switched to Retain, so its claims may remain",
+                    retention.set
+                );
+                self.progress.notice(Notice::RetentionChanged, message);
+            }
+        }
+        self.progress.owner.retention = None;
+        Continue(())
+    }
+
+    /// An operator that finds its resource and a template at different sizes deletes every pod. So the
+    /// flag goes back only once they agree: at the new size or, if no set was replaced, at the old one.
+    pub(super) fn unpause(&mut self) -> Flow {
+        let Some(paused) = self.progress.owner.pause.clone() else { return Continue(()) };
+        self.confirm()?;
+        self.disarm()?;
+        let (seen, intent) = (self.seen, &self.plan.intent);
+        if let Some(cluster) = &seen.cluster
+            && let Owner::Operator(definition, resource) = &cluster.owner
+            && resource.flag.as_ref() == definition.pause.as_ref().map(|pause| &pause.value)
+        {
+            let mut size = None;
+            if let Some(volume) = cluster.volume(&intent.volume) {
+                let old = scalar(&paused.size).as_deref().and_then(Size::from_quantity);
+                let untouched = !self.is_committed();
+                let odd = cluster.templates(volume).find(|&(_, _, size)| Some(size) != volume.declared);
+                match odd {
+                    None => {}
+                    Some(_) if untouched && volume.declared == old => {}
+                    Some(_) if untouched && volume.declared == Some(intent.target) => {
+                        size = volume.field.clone().zip(Some(paused.size))
+                    }
+                    Some((workload, _, size)) => {
+                        let message = format!(
+                            "{} stays paused, because it and StatefulSet {} ({size}) differ in size and unpausing would delete every pod; \
+                             set {} to {size}, at its source too",
+                            intent.cluster,
+                            workload.set.meta.name,
+                            volume.size_path()
+                        );
+                        return pause(Blocker::OwnerConflict, Pace::Retry, message);
+                    }
+                }
+            }
+            if size.is_some() || resource.flag != paused.flag {
+                let patch = ResourcePatch {
+                    definition: definition.clone(),
+                    resource: resource.clone(),
+                    size,
+                    flag: Some(paused.flag),
+                };
+                self.require([Action::Unpause(patch)])?;
+            }
+        }
+        self.progress.owner.pause = None;
+        Continue(())
+    }
+}

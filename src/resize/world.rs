@@ -1,0 +1,281 @@
+//! Groups a namespace's objects into clusters.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use super::{
+    cluster::{Cluster, ClusterRef, Member, Owner, Stranger, Volume, Workload},
+    inventory::{Inventory, Kind},
+    objects::{Claim, Meta, Pod, Resource, StatefulSet, Warning, split_ordinal},
+    owners::{Definition, Owners, Recognised},
+};
+
+/// One namespace, as a cache or a fresh read shows it.
+#[derive(Clone, Copy)]
+pub struct World<'a> {
+    pub namespace: &'a str,
+    pub local: &'a Inventory,
+    /// PVs and classes.
+    pub global: &'a Inventory,
+    pub owners: &'a Owners,
+    /// StatefulSets that plans are replacing. They stand in while the real ones are missing.
+    pub ghosts: &'a [Arc<StatefulSet>],
+}
+
+impl<'a> World<'a> {
+    pub fn set(&self, name: &str) -> Option<&'a Arc<StatefulSet>> {
+        self.local
+            .get(Kind::StatefulSet, name)
+            .or_else(|| self.ghosts.iter().find(|set| set.meta.name == name))
+    }
+
+    /// The ghosts whose StatefulSet does not exist.
+    pub fn missing_sets(&self) -> impl Iterator<Item = &'a Arc<StatefulSet>> + use<'a> {
+        let local = self.local;
+        self.ghosts.iter().filter(move |set| local.object(Kind::StatefulSet, &set.meta.name).is_none())
+    }
+
+    /// The StatefulSet whose template made this claim.
+    pub fn set_of(&self, claim: &Claim) -> Option<&'a Arc<StatefulSet>> {
+        let (stem, _) = split_ordinal(&claim.meta.name)?;
+        stem.match_indices('-').find_map(|(dash, _)| {
+            let (template, name) = stem.split_at(dash);
+            let set = self.set(name.strip_prefix('-')?)?;
+            set.declared(template).and(set.needs(template, &claim.meta)).map(|_| set)
+        })
+    }
+
+    fn recognise_set(&self, set: &StatefulSet) -> Option<Recognised<'a>> {
+        self.owners.recognise(&[&set.meta.labels, &set.selector], set.meta.controller())
+    }
+
+    fn recognise_claim(&self, claim: &Claim) -> Option<Recognised<'a>> {
+        self.owners.recognise(&[&claim.meta.labels], claim.meta.controller())
+    }
+
+    /// The operator's cluster, provided that its resource can be seen.
+    fn operator_ref(&self, recognised: Option<Recognised<'_>>) -> Option<ClusterRef> {
+        let Recognised { index, definition, name } = recognised?;
+        let name = name?;
+        self.local.object(Kind::Resource(index), &name).map(|_| definition.cluster(self.namespace, &name))
+    }
+
+    pub fn home_of_set(&self, set: &StatefulSet) -> ClusterRef {
+        self.operator_ref(self.recognise_set(set))
+            .unwrap_or_else(|| ClusterRef::set(self.namespace, &set.meta.name))
+    }
+
+    pub fn home_of_claim(&self, claim: &Claim) -> ClusterRef {
+        match self.set_of(claim) {
+            Some(set) => self.home_of_set(set),
+            None => (self.operator_ref(self.recognise_claim(claim)))
+                .unwrap_or_else(|| ClusterRef::claim(self.namespace, &claim.meta.name)),
+        }
+    }
+
+    pub fn cluster(&self, id: &ClusterRef) -> Option<Cluster> {
+        if id.is_set() {
+            Some(self.set_cluster(id, self.set(&id.name)?))
+        } else if id.is_claim() {
+            Some(self.claim_cluster(id, self.local.get(Kind::Claim, &id.name)?))
+        } else {
+            let (index, definition) = self.owners.of(id)?;
+            Some(self.operator_cluster(id, definition, self.local.get(Kind::Resource(index), &id.name)?))
+        }
+    }
+
+    fn set_cluster(&self, id: &ClusterRef, set: &Arc<StatefulSet>) -> Cluster {
+        let workload = self.workload(set);
+        // A claim may be controlled by its own set, under an earlier UID too, or by a pod on its way out.
+        let of_claim = |claim: &Arc<Claim>| {
+            let familiar = claim.meta.controller().is_some_and(|by| {
+                (by.kind == "StatefulSet" && by.group == "apps" && by.name == id.name) || by.kind == "Pod"
+            });
+            stranger(self.recognise_claim(claim), (!familiar).then_some(&claim.meta))
+        };
+        let stranger = stranger(self.recognise_set(set), Some(&set.meta))
+            .or_else(|| workload.claims.iter().find_map(of_claim));
+        let volumes = set.templates.iter().map(|template| Volume {
+            name: template.name.clone(),
+            declared: Some(template.size),
+            field: None,
+            templates: vec![(id.name.clone(), template.name.clone())],
+            members: self
+                .claims_of(set, &template.name)
+                .into_iter()
+                .map(|(claim, needed)| self.member(claim, needed))
+                .collect(),
+        });
+        Cluster {
+            id: id.clone(),
+            owner: Owner::Set(set.clone()),
+            stranger,
+            replicas: set.replicas,
+            volumes: volumes.collect(),
+            workloads: vec![workload],
+        }
+    }
+
+    fn claim_cluster(&self, id: &ClusterRef, claim: &Arc<Claim>) -> Cluster {
+        let mut member = self.member(claim, false);
+        member.needed = member.pod.is_some();
+        // A pod controls the claims of its ephemeral volumes, which grow like any other.
+        let ephemeral = claim.meta.controller().is_some_and(|by| by.kind == "Pod");
+        Cluster {
+            id: id.clone(),
+            owner: Owner::Claim(claim.clone()),
+            stranger: stranger(self.recognise_claim(claim), (!ephemeral).then_some(&claim.meta)),
+            replicas: 1,
+            workloads: Vec::new(),
+            volumes: vec![Volume {
+                name: id.name.clone(),
+                declared: Some(claim.requested),
+                members: vec![member],
+                ..Volume::default()
+            }],
+        }
+    }
+
+    fn operator_cluster(
+        &self,
+        id: &ClusterRef,
+        definition: &Arc<Definition>,
+        resource: &Arc<Resource>,
+    ) -> Cluster {
+        let is_ours = |found: Option<Recognised<'_>>| {
+            found.is_some_and(|found| {
+                Arc::ptr_eq(found.definition, definition) && found.name.as_ref() == Some(&id.name)
+            })
+        };
+        let sets = self.local.all(Kind::StatefulSet).chain(self.missing_sets());
+        let workloads: Vec<_> =
+            sets.filter(|set| is_ours(self.recognise_set(set))).map(|set| self.workload(set)).collect();
+
+        let mut volumes: Vec<_> = (resource.slots.iter())
+            .map(|slot| Volume {
+                name: slot.name.clone(),
+                declared: slot.declared,
+                field: slot.field.clone(),
+                ..Volume::default()
+            })
+            .collect();
+        // Claims that the resource gives no size for still list, under a name of their own.
+        let mut undeclared = BTreeMap::<String, Volume>::new();
+        let mut place = |name: &str, claim: Option<&Claim>, fill: &mut dyn FnMut(&mut Volume)| {
+            let slot = resource
+                .slots
+                .iter()
+                .position(|slot| slot.takes(name, claim.map(|claim| &claim.meta.labels)));
+            match (slot.and_then(|index| volumes.get_mut(index)), claim) {
+                (Some(volume), _) => fill(volume),
+                (None, Some(_)) => fill(
+                    undeclared.entry(split_ordinal(name).map_or(name, |(stem, _)| stem).into()).or_default(),
+                ),
+                (None, None) => {}
+            }
+        };
+
+        for Workload { set, .. } in &workloads {
+            for template in &set.templates {
+                let entry = (set.meta.name.clone(), template.name.clone());
+                let mut add_template = |volume: &mut Volume| {
+                    if !volume.templates.contains(&entry) {
+                        volume.templates.push(entry.clone());
+                    }
+                };
+                // A set without claims yet still has a template to keep in step.
+                place(&format!("{}-{}-0", template.name, set.meta.name), None, &mut add_template);
+                for (claim, needed) in self.claims_of(set, &template.name) {
+                    place(&claim.meta.name, Some(claim), &mut |volume| {
+                        add_template(volume);
+                        volume.members.push(self.member(claim, needed));
+                    });
+                }
+            }
+        }
+        for claim in self.local.all::<Claim>(Kind::Claim) {
+            if is_ours(self.recognise_claim(claim)) && self.set_of(claim).is_none() {
+                let ordinal = split_ordinal(&claim.meta.name).map(|(_, ordinal)| ordinal);
+                let needed = match (&resource.ordinals, ordinal) {
+                    (Some(ordinals), Some(ordinal)) => ordinals.contains(&ordinal),
+                    // Beside StatefulSets, a claim that none of them has is left from one that is gone.
+                    _ => workloads.is_empty() || self.pod_of(claim).is_some(),
+                };
+                place(&claim.meta.name, Some(claim), &mut |volume| {
+                    volume.members.push(self.member(claim, needed))
+                });
+            }
+        }
+        volumes.extend(undeclared.into_iter().map(|(name, volume)| Volume { name, ..volume }));
+
+        let replicas = if workloads.is_empty() {
+            let needed =
+                volumes.iter().map(|volume| volume.members.iter().filter(|member| member.needed).count());
+            u32::try_from(needed.max().unwrap_or(0)).unwrap_or(u32::MAX)
+        } else {
+            workloads.iter().fold(0, |sum: u32, workload| sum.saturating_add(workload.set.replicas))
+        };
+        let owner = Owner::Operator(definition.clone(), resource.clone());
+        Cluster { id: id.clone(), owner, stranger: None, replicas, workloads, volumes }
+    }
+
+    /// In the order of their ordinals, each with whether a replica needs it.
+    fn claims_of(&self, set: &StatefulSet, template: &str) -> Vec<(&'a Arc<Claim>, bool)> {
+        let named = self.local.with_prefix::<Claim>(Kind::Claim, format!("{template}-{}-", set.meta.name));
+        let mut claims: Vec<_> =
+            named.filter_map(|claim| Some((claim, set.needs(template, &claim.meta)?))).collect();
+        claims.sort_by_key(|(claim, _)| claim.meta.name.len());
+        claims
+    }
+
+    fn workload(&self, set: &Arc<StatefulSet>) -> Workload {
+        let name = set.meta.name.as_str();
+        let pods = self.local.with_prefix::<Pod>(Kind::Pod, format!("{name}-")).filter(|pod| {
+            split_ordinal(&pod.meta.name).is_some_and(|(stem, _)| stem == name)
+                && pod.meta.labels.include(&set.selector)
+        });
+        let claims = set.templates.iter().flat_map(|template| self.claims_of(set, &template.name));
+        Workload {
+            set: set.clone(),
+            missing: self.local.object(Kind::StatefulSet, name).is_none(),
+            pods: pods.cloned().collect(),
+            claims: claims.map(|(claim, _)| claim.clone()).collect(),
+        }
+    }
+
+    fn pod_of(&self, claim: &Claim) -> Option<Arc<Pod>> {
+        let pods = self.local.mentioning::<Pod>(Kind::Pod, &claim.meta.name);
+        pods.filter(|pod| !pod.finished).max_by_key(|pod| pod.scheduled).cloned()
+    }
+
+    fn member(&self, claim: &Arc<Claim>, needed: bool) -> Member {
+        let warnings = self.local.mentioning::<Warning>(Kind::Warning, &claim.meta.name);
+        Member {
+            claim: claim.clone(),
+            needed,
+            pv: claim
+                .bound_to
+                .as_ref()
+                .and_then(|name| self.global.get(Kind::PersistentVolume, name))
+                .cloned(),
+            class: claim.class.as_ref().and_then(|name| self.global.get(Kind::StorageClass, name)).cloned(),
+            pod: self.pod_of(claim),
+            warning: warnings.max_by_key(|warning| warning.time).cloned(),
+        }
+    }
+}
+
+/// A known operator that left its marks, or else the controller of `controlled`.
+fn stranger(recognised: Option<Recognised<'_>>, controlled: Option<&Meta>) -> Option<Stranger> {
+    if let Some(Recognised { definition, name, .. }) = recognised {
+        let resource = name.map_or(String::new(), |name| format!(" {name}"));
+        let description = format!(
+            "{}, but its {}.{}{resource} does not exist or Headroom may not read it",
+            definition.operator, definition.kind, definition.group
+        );
+        return Some(Stranger { description, definition: Some(definition.clone()) });
+    }
+    let by = controlled?.controller()?;
+    let group = if by.group.is_empty() { String::new() } else { format!(".{}", by.group) };
+    let description = format!("{}{group} {}, which Headroom has no owner definition for", by.kind, by.name);
+    Some(Stranger { description, definition: None })
+}

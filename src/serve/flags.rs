@@ -1,0 +1,130 @@
+//! The flags of `headroom serve`.
+
+use std::{net::SocketAddr, path::PathBuf, time::Duration};
+
+use clap::{ArgAction, Args, ValueEnum};
+
+use crate::{
+    cli::DatabaseArgs,
+    resize::{plan::Mode, size::Size, typed},
+    telemetry::LogArgs,
+};
+
+#[derive(Args)]
+pub struct Flags {
+    #[command(flatten)]
+    pub database: DatabaseArgs,
+
+    /// Where to serve gRPC
+    #[arg(long, env = "HEADROOM_LISTEN", default_value = "127.0.0.1:50051", value_name = "ADDRESS")]
+    pub listen: SocketAddr,
+
+    /// How to grow disks
+    #[arg(long, env = "HEADROOM_RESIZE_MODE", default_value = "pvc", value_name = "MODE")]
+    pub resize_mode: ResizeMode,
+
+    /// How many plans to work on at once; 0 serves the API only
+    #[arg(long, env = "HEADROOM_WORKERS", default_value_t = 32, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(..=1024))]
+    pub workers: u16,
+
+    /// How long a dead worker keeps a plan; at least 1s
+    #[arg(long, env = "HEADROOM_LEASE", default_value = "15s", value_name = "DURATION", value_parser = between(1, 3600))]
+    pub lease: Duration,
+
+    /// Work only in these namespaces [default: all]
+    #[arg(long, env = "HEADROOM_NAMESPACES", value_delimiter = ',', value_name = "NAMES", value_parser = namespace)]
+    pub namespaces: Vec<String>,
+
+    /// Refuse any size above this
+    #[arg(long, env = "HEADROOM_MAX_SIZE", value_name = "SIZE", value_parser = typed::absolute)]
+    pub max_size: Option<Size>,
+
+    /// Growth by more than this factor and more than --growth-allowance needs allow_large_growth
+    #[arg(long, env = "HEADROOM_GROWTH_FACTOR", default_value = "4", value_name = "FACTOR", value_parser = number(1.0, 1e9))]
+    pub growth_factor: f64,
+
+    /// Growth by no more than this never needs allow_large_growth
+    #[arg(long, env = "HEADROOM_GROWTH_ALLOWANCE", default_value = "100Gi", value_name = "SIZE", value_parser = typed::absolute)]
+    pub growth_allowance: Size,
+
+    /// A YAML file of further operators, or of changes to the built-in ones
+    #[arg(long, env = "HEADROOM_OWNERS", value_name = "FILE")]
+    pub owners: Option<PathBuf>,
+
+    /// Whether to replace StatefulSets so that their templates have the new size
+    #[arg(long, env = "HEADROOM_REPLACE_STATEFULSETS", default_value_t = true, action = ArgAction::Set, value_name = "BOOL")]
+    pub replace_statefulsets: bool,
+
+    /// How long ended plans, and so their request ids, are kept
+    #[arg(long, env = "HEADROOM_PLAN_RETENTION", default_value = "90d", value_name = "DURATION", value_parser = between(1, 100 * 365 * 86_400))]
+    pub plan_retention: Duration,
+
+    /// The most requests in flight to the API server, not counting watches
+    #[arg(long, env = "HEADROOM_KUBERNETES_CONCURRENCY", default_value_t = 64, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
+    pub kubernetes_concurrency: u16,
+
+    /// The share of the account's EC2 request rate that this replica may use
+    #[arg(long, env = "HEADROOM_EBS_API_SHARE", default_value = "0.5", value_name = "SHARE", value_parser = number(0.01, 1.0))]
+    pub ebs_api_share: f64,
+
+    /// How long after a ModifyVolume without a clear answer EC2's describes may still not show it
+    #[arg(long, env = "HEADROOM_EBS_SETTLE", default_value = "60s", value_name = "DURATION", value_parser = between(1, 3600))]
+    pub ebs_settle: Duration,
+
+    /// A YAML price table to use in place of the built-in one
+    #[arg(long, env = "HEADROOM_EBS_PRICES", value_name = "FILE")]
+    pub ebs_prices: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub log: LogArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum ResizeMode {
+    /// Raise the claims' requests; works with any CSI driver
+    Pvc,
+    /// Modify EBS disks directly
+    Ebs,
+    /// pvc where a claim's class allows expansion, else ebs
+    Auto,
+    /// Take no new plans; active ones wait
+    Off,
+}
+
+impl ResizeMode {
+    pub fn mode(self) -> Option<Mode> {
+        match self {
+            Self::Pvc => Some(Mode::Pvc),
+            Self::Ebs => Some(Mode::Ebs),
+            Self::Auto => Some(Mode::Auto),
+            Self::Off => None,
+        }
+    }
+}
+
+fn between(least: u64, most: u64) -> impl Fn(&str) -> Result<Duration, String> + Clone {
+    let (least, most) = (Duration::from_secs(least), Duration::from_secs(most));
+    move |text| match humantime::parse_duration(text) {
+        Ok(duration) if (least..=most).contains(&duration) => Ok(duration),
+        Ok(_) => Err(format!(
+            "must be between {} and {}",
+            humantime::format_duration(least),
+            humantime::format_duration(most)
+        )),
+        Err(error) => Err(error.to_string()),
+    }
+}
+
+fn number(least: f64, most: f64) -> impl Fn(&str) -> Result<f64, String> + Clone {
+    move |text| {
+        text.parse()
+            .ok()
+            .filter(|value| (least..=most).contains(value))
+            .ok_or_else(|| format!("must be a number from {least} to {most}"))
+    }
+}
+
+/// Empty is let through, since an empty variable is how templates say "not set".
+fn namespace(text: &str) -> Result<String, String> {
+    crate::grpc::parse::namespace(text.trim()).map(String::from).map_err(|refusal| refusal.message)
+}

@@ -1,0 +1,130 @@
+//! `headroom serve`: starts the parts, connects them, and stops them on a signal.
+
+mod flags;
+mod startup;
+
+use std::{sync::Arc, time::Duration};
+
+use anyhow::Context;
+use tokio::{
+    net::TcpListener,
+    signal::unix::{SignalKind, signal},
+    time::sleep,
+};
+use tokio_util::sync::CancellationToken;
+use tonic::transport::{Server, server::TcpIncoming};
+use tonic_health::{ServingStatus, server::HealthReporter};
+
+pub use self::flags::Flags;
+use crate::{
+    grpc::Service,
+    intake::Intake,
+    proto::{
+        self,
+        storage_service_server::{SERVICE_NAME, StorageServiceServer},
+    },
+    store::{Reach, Store},
+    telemetry,
+    worker::Pool,
+};
+
+/// How long calls in flight get after a signal.
+const DRAIN: Duration = Duration::from_secs(5);
+
+pub async fn run(flags: Flags) -> anyhow::Result<()> {
+    let telemetry = telemetry::init(&flags.log)?;
+    let stop = CancellationToken::new();
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let on_signal = stop.clone();
+    tokio::spawn(async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        tracing::info!("stopping");
+        on_signal.cancel();
+    });
+
+    let result = match stop.run_until_cancelled(startup::prepare(&flags)).await {
+        Some(Ok(intake)) => serve(&flags, Arc::new(intake), &stop).await,
+        Some(Err(error)) => Err(error),
+        None => Ok(()),
+    };
+    telemetry.flush().await;
+    result
+}
+
+async fn serve(flags: &Flags, intake: Arc<Intake>, stop: &CancellationToken) -> anyhow::Result<()> {
+    let listener = TcpListener::bind(flags.listen)
+        .await
+        .with_context(|| format!("cannot listen on {}", flags.listen))?;
+    tracing::info!(address = %listener.local_addr()?, "listening");
+    let (health, health_service) = tonic_health::server::health_reporter();
+    report(&health, false).await;
+
+    // Callers have connections of their own, so that a flood of calls leaves the workers theirs.
+    let background = intake.store.with_own_pool(u32::from(flags.workers).div_ceil(4) + 4);
+    let kubernetes = intake.kubernetes.clone();
+    tokio::spawn(async move { kubernetes.watch().await });
+    tokio::spawn(housekeep(background.clone(), intake.clone(), health, flags.plan_retention));
+    let pool = Pool {
+        store: background,
+        kubernetes: intake.kubernetes.clone(),
+        ebs: intake.ebs.clone(),
+        reach: Reach { modes: intake.modes(), namespaces: intake.kubernetes.namespaces.clone() },
+        workers: flags.workers.into(),
+        lease: flags.lease,
+        ebs_settle: flags.ebs_settle.try_into()?,
+        stop: stop.clone(),
+    };
+    let workers = tokio::spawn(Arc::new(pool).run());
+
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(proto::DESCRIPTOR)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
+    };
+    let server = Server::builder()
+        .add_service(health_service)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?)
+        .add_service(StorageServiceServer::new(Service { intake, stop: stop.clone() }))
+        .serve_with_incoming_shutdown(TcpIncoming::from(listener).with_nodelay(Some(true)), stop.cancelled());
+    let served = tokio::select! {
+        served = server => served.context("the gRPC server failed"),
+        () = async { stop.cancelled().await; sleep(DRAIN).await } => Ok(()),
+    };
+    stop.cancel();
+    workers.await?;
+    served
+}
+
+/// Relays signals, follows readiness and deletes old plans.
+async fn housekeep(store: Store, intake: Arc<Intake>, health: HealthReporter, retention: Duration) {
+    let readiness = async {
+        intake.kubernetes.cache.filled().await;
+        loop {
+            report(&health, store.ping().await.is_ok()).await;
+            sleep(Duration::from_secs(2)).await;
+        }
+    };
+    let prune = async {
+        loop {
+            if let Err(error) = store.prune(retention).await {
+                tracing::warn!(%error, "cannot delete old plans");
+            }
+            sleep((retention / 4).min(Duration::from_secs(3600))).await;
+        }
+    };
+    tokio::join!(store.relay(), readiness, prune);
+}
+
+async fn report(health: &HealthReporter, ready: bool) {
+    telemetry::set_ready(ready);
+    for service in ["", SERVICE_NAME] {
+        health
+            .set_service_status(
+                service,
+                if ready { ServingStatus::Serving } else { ServingStatus::NotServing },
+            )
+            .await;
+    }
+}

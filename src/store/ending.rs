@@ -1,0 +1,119 @@
+//! The ways a plan ends other than through its worker, and its removal long after.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use sqlx::{PgConnection, types::Json};
+
+use super::{Error, Store, Stored, row::columns, run};
+use crate::resize::{
+    plan::{Cancel, Plan, PlanId, State},
+    reason::Failure,
+    step,
+};
+
+impl Store {
+    /// Ends the plan at once if it can stop where it is, and otherwise leaves that to a worker.
+    /// A plan that has ended, or is in the gap, comes back as it is, without a `cancel`.
+    pub async fn cancel(&self, id: PlanId, cancel: Cancel) -> Result<Option<Stored>, Error> {
+        self.change("cancel_plan", id, async |connection, stored| {
+            let Stored { plan, leased, .. } = &stored;
+            if plan.state.has_ended() || plan.cancel.is_some() || plan.progress.in_gap() {
+                return Ok(stored);
+            }
+            // A worker knows more than it has stored, so it writes the ending itself.
+            if !leased && plan.progress.can_stop() {
+                return end(connection, Plan { cancel: Some(cancel), ..stored.plan }, State::Cancelled).await;
+            }
+            let query = sqlx::query_as(concat!(
+                "UPDATE plans SET cancel = $2, woken = true, due_time = CASE WHEN leased THEN due_time ELSE now() END
+                 WHERE id = $1 RETURNING ", columns!()
+            ));
+            query.bind(id).bind(Json(cancel)).fetch_one(connection).await
+        })
+        .await
+    }
+
+    /// Fails a plan that holds its cluster's turn, with nothing put back. Any other comes back as it is.
+    pub async fn abandon(&self, id: PlanId) -> Result<Option<Stored>, Error> {
+        self.change("abandon_plan", id, async |connection, mut stored| {
+            let progress = &mut stored.plan.progress;
+            if !progress.owner.turn {
+                return Ok(stored);
+            }
+            let left = [
+                (progress.in_gap(), "its StatefulSet may be missing"),
+                (progress.owner.retention.is_some(), "its whenDeleted policy may still be Retain"),
+                (progress.owner.pause.is_some(), "its operator may still be paused"),
+            ];
+            let left: String =
+                left.iter().filter(|(applies, _)| *applies).map(|(_, what)| format!("; {what}")).collect();
+            progress.error = None;
+            progress.fail(Failure::Abandoned, format!("an administrator abandoned the plan{left}"));
+            progress.owner.turn = false;
+            end(connection, stored.plan, State::Failed).await
+        })
+        .await
+    }
+
+    async fn change(
+        &self,
+        operation: &'static str,
+        id: PlanId,
+        change: impl AsyncFnOnce(&mut PgConnection, Stored) -> sqlx::Result<Stored>,
+    ) -> Result<Option<Stored>, Error> {
+        let work = async {
+            let mut transaction = self.pool.begin().await?;
+            let Some(stored) = lock(&mut transaction, id).await? else { return Ok(None) };
+            let changed = change(&mut transaction, stored).await?;
+            transaction.commit().await?;
+            Ok(Some(changed))
+        };
+        let changed = run(operation, work).await;
+        self.signals.work.raise();
+        self.signals.change.raise();
+        changed
+    }
+
+    /// Deletes plans that ended longer ago than `retention`, a batch at a time.
+    pub async fn prune(&self, retention: Duration) -> Result<(), Error> {
+        loop {
+            let query = sqlx::query(
+                "DELETE FROM plans WHERE id IN (
+                     SELECT id FROM plans WHERE finish_time < now() - make_interval(secs => $1) LIMIT 1000 FOR UPDATE SKIP LOCKED)",
+            );
+            if run("prune_plans", query.bind(retention.as_secs_f64()).execute(&self.pool))
+                .await?
+                .rows_affected()
+                < 1000
+            {
+                return Ok(());
+            }
+        }
+    }
+}
+
+pub(super) async fn lock(connection: &mut PgConnection, id: PlanId) -> sqlx::Result<Option<Stored>> {
+    sqlx::query_as(concat!("SELECT ", columns!(), " FROM plans WHERE id = $1 FOR NO KEY UPDATE"))
+        .bind(id)
+        .fetch_optional(connection)
+        .await
+}
+
+/// Ends a locked plan. The new epoch shuts out any worker that holds it.
+pub(super) async fn end(connection: &mut PgConnection, mut plan: Plan, state: State) -> sqlx::Result<Stored> {
+    step::close(&mut plan.progress, state, plan.cancel.as_ref(), Timestamp::now());
+    let query = sqlx::query_as(concat!(
+        "WITH claims AS (DELETE FROM active_claims WHERE plan_id = $1)
+         UPDATE plans SET state = $2, progress = $3, cancel = $4, revision = revision + 1, update_time = now(), finish_time = now(),
+             due_time = NULL, leased = false, lease_epoch = lease_epoch + 1, holds_turn = false, saved_statefulset = NULL
+         WHERE id = $1 RETURNING ", columns!()
+    ));
+    query
+        .bind(plan.id)
+        .bind(state.to_string())
+        .bind(Json(&plan.progress))
+        .bind(plan.cancel.as_ref().map(Json))
+        .fetch_one(connection)
+        .await
+}

@@ -1,0 +1,234 @@
+//! The workers' side: one statement per transition, each guarded by the lease's epoch.
+
+use std::time::Duration;
+
+use sqlx::{FromRow, Row, types::Json};
+
+use super::{Error, Store, Stored, row::columns, run};
+use crate::resize::plan::{Cancel, Mode, Plan, PlanId, Waiting};
+
+#[derive(Clone, Copy, Debug)]
+pub struct Lease {
+    pub id: PlanId,
+    pub epoch: i64,
+    pub length: Duration,
+}
+
+pub struct Leased {
+    pub lease: Lease,
+    /// An error if this release cannot read it.
+    pub plan: Result<Plan, sqlx::Error>,
+    pub traceparent: Option<String>,
+}
+
+/// The plans that a replica may take.
+#[derive(Clone, Debug)]
+pub struct Reach {
+    /// It takes a plan of another mode only to put things back or to end it.
+    pub modes: Vec<Mode>,
+    /// Empty means all.
+    pub namespaces: Vec<String>,
+}
+
+/// What becomes of the lease when a plan is recorded.
+#[derive(Clone, Copy, Debug)]
+pub enum Release {
+    Keep,
+    /// Due again after this long, or sooner if it is woken.
+    After(Duration),
+    Ended,
+}
+
+#[derive(Clone, Debug)]
+pub enum Recorded {
+    Done {
+        cancel: Option<Cancel>,
+    },
+    /// Another plan holds the cluster's turn. Nothing was stored.
+    TurnTaken,
+    LeaseLost,
+}
+
+macro_rules! within_reach {
+    () => {
+        "finish_time IS NULL AND (mode = ANY($1) OR holds_turn OR cancel IS NOT NULL)
+         AND (cardinality($2::text[]) = 0 OR namespace = ANY($2)) AND id <> ALL($3)"
+    };
+}
+
+impl Reach {
+    fn modes(&self) -> Vec<String> {
+        self.modes.iter().map(Mode::to_string).collect()
+    }
+}
+
+impl Store {
+    /// Takes up to `most` due plans, other than those this replica is `running`.
+    pub async fn lease(
+        &self,
+        reach: &Reach,
+        running: &[PlanId],
+        most: usize,
+        length: Duration,
+    ) -> Result<Vec<Leased>, Error> {
+        let query = sqlx::query(concat!(
+            "WITH due AS MATERIALIZED (
+                 SELECT id AS due_id FROM plans WHERE ", within_reach!(), " AND due_time <= now()
+                 ORDER BY holds_turn DESC, due_time + rank * interval '100 milliseconds' LIMIT $4 FOR NO KEY UPDATE SKIP LOCKED)
+             UPDATE plans SET leased = true, woken = false, lease_epoch = lease_epoch + 1, due_time = now() + make_interval(secs => $5),
+                 state = CASE state WHEN 'pending' THEN 'running' ELSE state END, revision = revision + (state = 'pending')::int
+             FROM due WHERE id = due_id RETURNING lease_epoch, traceparent, ", columns!()
+        ));
+        let most = i64::try_from(most).unwrap_or(i64::MAX);
+        let query = query
+            .bind(reach.modes())
+            .bind(&reach.namespaces)
+            .bind(running)
+            .bind(most)
+            .bind(length.as_secs_f64());
+        let query = query.try_map(|row| {
+            let lease = Lease { id: row.try_get("id")?, epoch: row.try_get("lease_epoch")?, length };
+            Ok(Leased {
+                lease,
+                plan: Stored::from_row(&row).map(|stored| stored.plan),
+                traceparent: row.try_get("traceparent")?,
+            })
+        });
+        run("lease_plans", query.fetch_all(&self.pool)).await
+    }
+
+    /// How long until the next plan is due or the next lease runs out.
+    pub async fn next_due(&self, reach: &Reach, running: &[PlanId]) -> Result<Option<Duration>, Error> {
+        let query = sqlx::query_scalar(concat!(
+            "SELECT extract(epoch FROM min(due_time) - now())::float8 FROM plans WHERE ",
+            within_reach!()
+        ));
+        let query = query.bind(reach.modes()).bind(&reach.namespaces).bind(running);
+        Ok(run::<Option<f64>>("next_due", query.fetch_one(&self.pool)).await?.map(seconds))
+    }
+
+    /// False if the lease is lost.
+    pub async fn renew(&self, lease: Lease) -> Result<bool, Error> {
+        let query = sqlx::query(
+            "UPDATE plans SET due_time = now() + make_interval(secs => $3) WHERE id = $1 AND lease_epoch = $2 AND leased",
+        );
+        let query = query.bind(lease.id).bind(lease.epoch).bind(lease.length.as_secs_f64());
+        Ok(run("renew_lease", query.execute(&self.pool)).await?.rows_affected() == 1)
+    }
+
+    /// What is left of the lease, or `None` if it is lost. Writes nothing.
+    pub async fn remaining(&self, lease: Lease) -> Result<Option<Duration>, Error> {
+        let query = sqlx::query_scalar(
+            "SELECT extract(epoch FROM due_time - now())::float8 FROM plans WHERE id = $1 AND lease_epoch = $2 AND leased",
+        );
+        Ok(run("confirm_lease", query.bind(lease.id).bind(lease.epoch).fetch_optional(&self.pool))
+            .await?
+            .map(seconds))
+    }
+
+    /// Stores the plan's state and progress, and with them a StatefulSet that is about to be deleted.
+    pub async fn record(
+        &self,
+        lease: Lease,
+        plan: &Plan,
+        copy: Option<&str>,
+        release: Release,
+    ) -> Result<Recorded, Error> {
+        let query = sqlx::query_scalar(
+            "WITH plan AS (
+                 UPDATE plans SET state = $3, progress = $4, watches = $5, holds_turn = $6, leased = $9,
+                     saved_statefulset = CASE WHEN $7 THEN coalesce($8, saved_statefulset) END,
+                     due_time = CASE WHEN woken AND NOT $9 AND $10::float8 IS NOT NULL THEN now() ELSE now() + make_interval(secs => $10) END,
+                     finish_time = CASE WHEN $10 IS NULL THEN now() END,
+                     revision = revision + ((state, progress) <> ($3, $4))::int,
+                     update_time = CASE WHEN (state, progress) <> ($3, $4) THEN now() ELSE update_time END
+                 WHERE id = $1 AND lease_epoch = $2 AND leased RETURNING id, namespace, cancel, finish_time
+             ), freed AS (
+                 DELETE FROM active_claims WHERE plan_id = (SELECT id FROM plan WHERE finish_time IS NOT NULL)
+             ), pinned AS (
+                 INSERT INTO active_claims SELECT uid, id, namespace, $12 FROM plan, unnest($11::text[]) uid
+                 WHERE finish_time IS NULL ON CONFLICT DO NOTHING
+             ) SELECT cancel FROM plan",
+        );
+        let progress = &plan.progress;
+        let due_in = match release {
+            Release::Keep => Some(lease.length),
+            Release::After(delay) => Some(delay),
+            Release::Ended => None,
+        };
+        let query = query
+            .bind(lease.id)
+            .bind(lease.epoch)
+            .bind(plan.state.to_string())
+            .bind(Json(progress))
+            .bind(plan.watches())
+            .bind(progress.owner.turn)
+            .bind(progress.needs_copy())
+            .bind(copy)
+            .bind(matches!(release, Release::Keep))
+            .bind(due_in.map(|delay| delay.as_secs_f64()))
+            .bind(progress.claims.iter().map(|claim| claim.uid.as_str()).collect::<Vec<_>>())
+            .bind(plan.intent.target.bytes());
+        let recorded = match run::<Option<Option<Json<Cancel>>>>(
+            "record_plan",
+            query.fetch_optional(&self.pool),
+        )
+        .await
+        {
+            Ok(Some(cancel)) => Recorded::Done { cancel: cancel.map(|json| json.0) },
+            Ok(None) => Recorded::LeaseLost,
+            Err(error) if error.violates("one_turn_per_cluster") => Recorded::TurnTaken,
+            Err(error) => return Err(error),
+        };
+        self.signals.change.raise();
+        Ok(recorded)
+    }
+
+    /// Sets aside a plan whose worker cannot go on, leaving the rest of its progress as it was stored.
+    pub async fn set_aside(&self, lease: Lease, waiting: &Waiting, delay: Duration) -> Result<(), Error> {
+        let query = sqlx::query(
+            "UPDATE plans SET state = 'waiting', leased = false, due_time = now() + make_interval(secs => $4),
+                 progress = CASE WHEN progress #> '{waiting,reason}' = $3 -> 'reason' THEN progress
+                                 ELSE progress || jsonb_build_object('waiting', $3) END,
+                 revision = revision + 1, update_time = now()
+             WHERE id = $1 AND lease_epoch = $2 AND leased",
+        );
+        run(
+            "set_plan_aside",
+            query
+                .bind(lease.id)
+                .bind(lease.epoch)
+                .bind(Json(waiting))
+                .bind(delay.as_secs_f64())
+                .execute(&self.pool),
+        )
+        .await?;
+        self.signals.change.raise();
+        Ok(())
+    }
+
+    /// Makes the plans that watch any of `keys` due, or with `None` all of them. A leased plan is
+    /// marked instead, and is due as soon as it is handed back.
+    pub async fn wake(&self, keys: Option<&[String]>) -> Result<(), Error> {
+        macro_rules! wake {
+            ($which:literal) => {
+                concat!(
+                    "UPDATE plans SET woken = true, due_time = CASE WHEN leased THEN due_time ELSE least(due_time, now()) END
+                     WHERE id IN (SELECT id FROM plans WHERE finish_time IS NULL AND NOT woken ", $which, " ORDER BY id FOR NO KEY UPDATE)"
+                )
+            };
+        }
+        let query = match keys {
+            Some(keys) => sqlx::query(wake!("AND watches && $1")).bind(keys),
+            None => sqlx::query(wake!("")),
+        };
+        if run("wake_plans", query.execute(&self.pool)).await?.rows_affected() > 0 {
+            self.signals.work.raise();
+        }
+        Ok(())
+    }
+}
+
+fn seconds(seconds: f64) -> Duration {
+    Duration::try_from_secs_f64(seconds).unwrap_or_default()
+}

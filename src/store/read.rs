@@ -1,0 +1,121 @@
+//! Reading plans.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use jiff::Timestamp;
+use sqlx::{QueryBuilder, types::Json};
+
+use super::{Error, Store, Stored, row::columns, run};
+use crate::resize::{
+    cluster::ClusterRef,
+    objects::StatefulSet,
+    plan::{PlanId, Progress, State},
+};
+
+#[derive(Clone, Debug, Default)]
+pub struct PlanFilter {
+    /// `None` means all.
+    pub namespaces: Option<Vec<String>>,
+    pub cluster: Option<String>,
+    pub states: Vec<State>,
+    /// Only plans older than this one.
+    pub before: Option<(Timestamp, PlanId)>,
+}
+
+impl Store {
+    pub async fn plan(&self, id: PlanId) -> Result<Option<Stored>, Error> {
+        let query = sqlx::query_as(concat!("SELECT ", columns!(), " FROM plans WHERE id = $1")).bind(id);
+        run("get_plan", query.fetch_optional(&self.pool)).await
+    }
+
+    /// The plan, if it has changed since `revision`.
+    pub async fn plan_after(&self, id: PlanId, revision: i64) -> Result<Option<Stored>, Error> {
+        let query =
+            sqlx::query_as(concat!("SELECT ", columns!(), " FROM plans WHERE id = $1 AND revision > $2"));
+        run("watch_plan", query.bind(id).bind(revision).fetch_optional(&self.pool)).await
+    }
+
+    /// The first few plans whose ids lie in a range.
+    pub async fn plans_between(&self, first: PlanId, last: PlanId) -> Result<Vec<Stored>, Error> {
+        let query = sqlx::query_as(concat!(
+            "SELECT ",
+            columns!(),
+            " FROM plans WHERE id BETWEEN $1 AND $2 ORDER BY id LIMIT 32"
+        ));
+        run("get_plan", query.bind(first).bind(last).fetch_all(&self.pool)).await
+    }
+
+    /// Newest first.
+    pub async fn plans(&self, filter: &PlanFilter, limit: usize) -> Result<Vec<Stored>, Error> {
+        let mut query = QueryBuilder::new(concat!("SELECT ", columns!(), " FROM plans WHERE true"));
+        match filter.namespaces.as_deref() {
+            None => {}
+            Some([namespace]) => drop(query.push(" AND namespace = ").push_bind(namespace)),
+            Some(namespaces) => drop(query.push(" AND namespace = ANY(").push_bind(namespaces).push(")")),
+        }
+        if let Some(cluster) = &filter.cluster {
+            query.push(" AND cluster = ").push_bind(cluster);
+        }
+        if !filter.states.is_empty() {
+            let states: Vec<_> = filter.states.iter().map(State::to_string).collect();
+            query.push(" AND state = ANY(").push_bind(states).push(")");
+            if !filter.states.iter().any(|state| state.has_ended()) {
+                query.push(" AND finish_time IS NULL");
+            }
+        }
+        if let Some((time, id)) = filter.before {
+            query
+                .push(" AND (create_time, id) < (")
+                .push_bind(time.to_string())
+                .push("::timestamptz, ")
+                .push_bind(id)
+                .push(")");
+        }
+        query
+            .push(" ORDER BY create_time DESC, id DESC LIMIT ")
+            .push_bind(i64::try_from(limit).unwrap_or(i64::MAX));
+        run("list_plans", query.build_query_as().fetch_all(&self.pool)).await
+    }
+
+    /// The StatefulSets that plans are replacing, by namespace. An empty `namespace` means all.
+    pub async fn ghosts(&self, namespace: &str) -> Result<BTreeMap<String, Vec<Arc<StatefulSet>>>, Error> {
+        let query = sqlx::query_as(
+            "SELECT namespace, progress FROM plans WHERE holds_turn AND $1 IN ('', namespace)",
+        )
+        .bind(namespace);
+        let rows: Vec<(String, serde_json::Value)> = run("list_gaps", query.fetch_all(&self.pool)).await?;
+        let mut ghosts = BTreeMap::<_, Vec<_>>::new();
+        for (namespace, progress) in rows {
+            // One unreadable plan must not break every listing.
+            let progress: Progress = serde_json::from_value(progress).unwrap_or_default();
+            ghosts.entry(namespace).or_default().extend(progress.ghosts());
+        }
+        Ok(ghosts)
+    }
+
+    pub async fn active_plan_ids(
+        &self,
+        clusters: &[&ClusterRef],
+    ) -> Result<BTreeMap<ClusterRef, Vec<PlanId>>, Error> {
+        let (namespaces, names): (Vec<_>, Vec<_>) =
+            clusters.iter().map(|id| (id.namespace.as_str(), id.name.as_str())).unzip();
+        let query = sqlx::query_as(
+            "SELECT intent->'cluster', id FROM plans
+             WHERE finish_time IS NULL AND (namespace, cluster) IN (SELECT * FROM unnest($1::text[], $2::text[]))
+             ORDER BY create_time",
+        );
+        let rows: Vec<(Json<ClusterRef>, PlanId)> =
+            run("list_active", query.bind(namespaces).bind(names).fetch_all(&self.pool)).await?;
+        let mut ids = BTreeMap::<_, Vec<_>>::new();
+        for (cluster, id) in rows {
+            ids.entry(cluster.0).or_default().push(id);
+        }
+        Ok(ids)
+    }
+
+    /// As JSON. It can hold secrets.
+    pub async fn saved_statefulset(&self, id: PlanId) -> Result<Option<String>, Error> {
+        let query = sqlx::query_scalar("SELECT saved_statefulset FROM plans WHERE id = $1").bind(id);
+        run("get_saved_statefulset", query.fetch_optional(&self.pool)).await.map(Option::flatten)
+    }
+}
