@@ -29,6 +29,8 @@ mod telemetry;
 #[cfg(feature = "server")]
 mod transport;
 #[cfg(feature = "server")]
+mod usage;
+#[cfg(feature = "server")]
 mod worker;
 
 #[cfg(feature = "server")]

@@ -16,11 +16,13 @@ use tonic::{Request, Response, Status};
 use crate::{
     intake::Intake,
     proto::{self, storage_service_server::StorageService},
+    usage::Usage,
 };
 
 #[derive(Clone)]
 pub struct Service {
     pub intake: Arc<Intake>,
+    pub usage: Arc<Usage>,
     /// Ends the streams, which would otherwise keep the server from stopping.
     pub stop: CancellationToken,
 }

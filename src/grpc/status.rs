@@ -18,9 +18,12 @@ impl From<Refusal> for Status {
             | SizeAboveLimit | KubernetesRefused | NotAnEbsVolume | DiskNotFound | EbsPermissionDenied
             | EbsRefused | ModeNotAllowed | ResizeDisabled | UnknownOwner | UnsafeForOwner
             | ManagedByGitops => Code::FailedPrecondition,
-            PostgresUnavailable | KubernetesUnavailable | EbsUnavailable | CacheNotReady | ShuttingDown => {
-                Code::Unavailable
-            }
+            PostgresUnavailable
+            | KubernetesUnavailable
+            | EbsUnavailable
+            | PrometheusUnavailable
+            | CacheNotReady
+            | ShuttingDown => Code::Unavailable,
             InternalError => Code::Internal,
         };
         // A status travels in HTTP/2 headers, of which clients take only a few KiB.

@@ -24,7 +24,7 @@ reasons! {
         PlanNotCancellable, ShrinkNotSupported, ClassNotExpandable, QuotaExceeded, GrowthTooLarge,
         SizeAboveLimit, KubernetesRefused, NotAnEbsVolume, DiskNotFound, EbsPermissionDenied, EbsRefused,
         ModeNotAllowed, ResizeDisabled, UnknownOwner, UnsafeForOwner, ManagedByGitops, PostgresUnavailable,
-        KubernetesUnavailable, EbsUnavailable, CacheNotReady, ShuttingDown, InternalError,
+        KubernetesUnavailable, EbsUnavailable, PrometheusUnavailable, CacheNotReady, ShuttingDown, InternalError,
     }
 }
 

@@ -8,6 +8,7 @@ use crate::{
     cli::DatabaseArgs,
     resize::{plan::Mode, size::Size, typed},
     telemetry::LogArgs,
+    usage::UsageArgs,
 };
 
 #[derive(Args)]
@@ -74,6 +75,9 @@ pub struct Flags {
     /// A YAML price table to use in place of the built-in one
     #[arg(long, env = "HEADROOM_EBS_PRICES", value_name = "FILE")]
     pub ebs_prices: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub usage: UsageArgs,
 
     #[command(flatten)]
     pub log: LogArgs,

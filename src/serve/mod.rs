@@ -25,6 +25,7 @@ use crate::{
     },
     store::{Reach, Store},
     telemetry,
+    usage::Usage,
     worker::Pool,
 };
 
@@ -52,6 +53,7 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
 }
 
 async fn serve(flags: &Flags, intake: Arc<Intake>, stop: &CancellationToken) -> anyhow::Result<()> {
+    let usage = Arc::new(Usage::new(&flags.usage)?);
     let listener = TcpListener::bind(flags.listen)
         .await
         .with_context(|| format!("cannot listen on {}", flags.listen))?;
@@ -86,7 +88,7 @@ async fn serve(flags: &Flags, intake: Arc<Intake>, stop: &CancellationToken) -> 
         .add_service(health_service)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?)
-        .add_service(StorageServiceServer::new(Service { intake, stop: stop.clone() }))
+        .add_service(StorageServiceServer::new(Service { intake, usage, stop: stop.clone() }))
         .serve_with_incoming_shutdown(TcpIncoming::from(listener).with_nodelay(Some(true)), stop.cancelled());
     let served = tokio::select! {
         served = server => served.context("the gRPC server failed"),
