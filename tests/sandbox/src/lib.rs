@@ -16,6 +16,7 @@ mod port;
 mod port_forward;
 mod postgres;
 mod process;
+pub mod proxy;
 mod quantity;
 mod sandbox;
 mod scenario;
