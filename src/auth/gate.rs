@@ -43,16 +43,11 @@ struct Rules {
 }
 
 impl GateLayer {
-    /// `client` must not be the workers' own, or a flood of calls would use up their turns.
-    pub async fn new(
-        args: &AuthArgs,
-        limits: &LimitArgs,
-        tls: bool,
-        client: kube::Client,
-    ) -> anyhow::Result<Self> {
+    pub async fn new(args: &AuthArgs, limits: &LimitArgs, tls: bool) -> anyhow::Result<Self> {
         let kubernetes = match args.auth {
             Mode::None => None,
             Mode::Kubernetes => {
+                let client = crate::kubernetes::client().await?;
                 let source = if tls { args.client_ca.clone() } else { ClientCa::None };
                 let authority = Authority::follow(source, client.clone()).await?;
                 Some((Arc::new(Reviews::new(client, args)), authority))

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 
 use super::{
-    Service, convert,
+    Service,
+    access::Scope,
+    convert,
     page::{self, Query},
     parse,
 };
@@ -68,6 +70,7 @@ impl Service {
     pub(super) async fn clusters(
         &self,
         mut request: proto::ListClustersRequest,
+        scope: &Scope,
     ) -> Result<proto::ListClustersResponse, Refusal> {
         let size = page::size(std::mem::take(&mut request.page_size))?;
         let token = std::mem::take(&mut request.page_token);
@@ -103,7 +106,7 @@ impl Service {
             (Some(_), _) => (ClusterRef::default(), usize::MAX),
             (None, after) => (after.as_ref().map(|after| after.id.clone()).unwrap_or_default(), size + 1),
         };
-        let mut found = self.walk(namespace, &selector, start, most, keep).await?;
+        let mut found = self.walk(namespace, scope, &selector, start, most, keep).await?;
         // The sort is stable, so equally full clusters stay in the order of their names.
         found.sort_by_cached_key(rank);
         let more = found.len() > size;
@@ -140,6 +143,7 @@ impl Service {
     async fn walk(
         &self,
         only: &str,
+        scope: &Scope,
         selector: &Selector,
         mut after: ClusterRef,
         most: usize,
@@ -150,6 +154,7 @@ impl Service {
         let mut namespaces =
             if only.is_empty() { cache.namespaces_from(&after.namespace) } else { vec![only.to_owned()] };
         namespaces.extend(ghosts.keys().filter(|namespace| **namespace >= after.namespace).cloned());
+        namespaces.retain(|namespace| scope.as_ref().is_none_or(|visible| visible.contains(namespace)));
         namespaces.sort();
         namespaces.dedup();
 

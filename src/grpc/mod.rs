@@ -1,5 +1,6 @@
 //! The gRPC API. Requests are parsed here and plans are converted here; no proto type goes further in.
 
+mod access;
 mod clusters;
 mod convert;
 mod page;
@@ -9,13 +10,16 @@ mod status;
 
 use std::{pin::Pin, sync::Arc};
 
-use futures::Stream;
+use futures::{Stream, TryStreamExt};
 use tokio_util::sync::CancellationToken;
 use tonic::{Request, Response, Status};
 
 use crate::{
+    auth::{Action, Caller},
     intake::Intake,
+    kubernetes::for_a_caller,
     proto::{self, storage_service_server::StorageService},
+    resize::reason::Refusal,
     usage::Usage,
 };
 
@@ -29,22 +33,27 @@ pub struct Service {
 
 type Answer<T> = Result<Response<T>, Status>;
 
-const ANONYMOUS: &str = "anonymous";
-
 #[tonic::async_trait]
 impl StorageService for Service {
     async fn resize_volume(
         &self,
         request: Request<proto::ResizeVolumeRequest>,
     ) -> Answer<proto::ResizeVolumeResponse> {
-        let request = request.into_inner();
-        let resize = async {
-            let (parsed, key) = parse::resize(&request, self.intake.mode, ANONYMOUS)?;
-            self.intake.resize(&parsed, key.as_ref(), request.validate_only).await
-        };
-        let stored = resize.await.map_err(|refusal| {
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let about = |refusal: Refusal| {
             refusal.with("namespace", &request.namespace).with("cluster", &request.cluster)
-        })?;
+        };
+        let namespace =
+            parse::namespace(&request.namespace).and_then(|name| parse::required("namespace", name));
+        let namespace = namespace.map_err(about)?;
+        caller.require(Action::CreatePlan, namespace).await?;
+        if request.replace {
+            caller.require(Action::CancelPlan, namespace).await?;
+        }
+        let (parsed, key) = parse::resize(&request, self.intake.mode, caller.name()).map_err(about)?;
+        let stored = for_a_caller(self.intake.resize(&parsed, key.as_ref(), request.validate_only))
+            .await
+            .map_err(about)?;
         let mut plan = self.show(&stored);
         if request.validate_only {
             plan.id.clear();
@@ -53,7 +62,8 @@ impl StorageService for Service {
     }
 
     async fn get_plan(&self, request: Request<proto::GetPlanRequest>) -> Answer<proto::GetPlanResponse> {
-        let stored = self.find_plan(&request.get_ref().id).await?;
+        let stored =
+            self.find_plan(&Caller::of(&request)?, &[Action::GetPlan], &request.get_ref().id).await?;
         Ok(Response::new(proto::GetPlanResponse { plan: Some(self.show(&stored)) }))
     }
 
@@ -61,30 +71,46 @@ impl StorageService for Service {
         &self,
         request: Request<proto::ListClustersRequest>,
     ) -> Answer<proto::ListClustersResponse> {
-        Ok(Response::new(self.clusters(request.into_inner()).await?))
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let all =
+            async { self.intake.require_cache().map(|()| self.intake.kubernetes.cache.namespaces_from("")) };
+        let scope = access::scope(&caller, Action::ListClusters, &request.namespace, all).await?;
+        Ok(Response::new(self.clusters(request, &scope).await?))
     }
 
     async fn list_plans(
         &self,
         request: Request<proto::ListPlansRequest>,
     ) -> Answer<proto::ListPlansResponse> {
-        Ok(Response::new(self.plans(request.into_inner()).await?))
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let all = async { Ok(self.intake.store.namespaces().await?) };
+        let scope = access::scope(&caller, Action::ListPlans, &request.namespace, all).await?;
+        Ok(Response::new(self.plans(request, scope).await?))
     }
 
     type WatchPlanStream = Pin<Box<dyn Stream<Item = Result<proto::WatchPlanResponse, Status>> + Send>>;
 
     async fn watch_plan(&self, request: Request<proto::WatchPlanRequest>) -> Answer<Self::WatchPlanStream> {
-        let stored = self.find_plan(&request.get_ref().id).await?;
-        Ok(Response::new(Box::pin(self.clone().follow(stored))))
+        let caller = Caller::of(&request)?;
+        let stored = self.find_plan(&caller, &[Action::GetPlan], &request.get_ref().id).await?;
+        let namespace = stored.plan.intent.cluster.namespace.clone();
+        // A stream can outlast the right that opened it.
+        let updates = self.clone().follow(stored).and_then(move |update| {
+            let (caller, namespace) = (caller.clone(), namespace.clone());
+            async move { caller.require(Action::GetPlan, &namespace).await.map(|()| update) }
+        });
+        Ok(Response::new(Box::pin(updates)))
     }
 
     async fn cancel_plan(
         &self,
         request: Request<proto::CancelPlanRequest>,
     ) -> Answer<proto::CancelPlanResponse> {
-        let request = request.into_inner();
-        let stored = self.find_plan(&request.id).await?;
-        let stored = self.cancel(stored.plan.id, ANONYMOUS, &request.reason).await?;
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        // Whoever can read the plan may as well be told which right they lack.
+        let stored = self.find_plan(&caller, &[Action::CancelPlan, Action::GetPlan], &request.id).await?;
+        caller.require(Action::CancelPlan, &stored.plan.intent.cluster.namespace).await?;
+        let stored = self.cancel(stored.plan.id, caller.name(), &request.reason).await?;
         Ok(Response::new(proto::CancelPlanResponse { plan: Some(self.show(&stored)) }))
     }
 

@@ -53,7 +53,7 @@ pub fn namespace(text: &str) -> Result<&str, Refusal> {
     ))
 }
 
-fn required<'a>(field: &'static str, text: &'a str) -> Result<&'a str, Refusal> {
+pub fn required<'a>(field: &'static str, text: &'a str) -> Result<&'a str, Refusal> {
     if text.is_empty() { Err(invalid(field, "is required")) } else { Ok(text) }
 }
 

@@ -8,11 +8,14 @@ use tokio::time::{sleep, timeout};
 use tonic::Status;
 
 use super::{
-    Service, convert,
+    Service,
+    access::{self, Scope},
+    convert,
     page::{self, Query},
     parse,
 };
 use crate::{
+    auth::{Action, Caller},
     proto,
     resize::{
         plan::{Cancel, PlanId, State, Waiting},
@@ -47,23 +50,31 @@ impl Service {
         convert::plan(&shown)
     }
 
-    pub(super) async fn find_plan(&self, prefix: &str) -> Result<Stored, Refusal> {
+    /// A plan on which the caller has none of `actions` is as good as absent.
+    pub(super) async fn find_plan(
+        &self,
+        caller: &Caller,
+        actions: &[Action],
+        prefix: &str,
+    ) -> Result<Stored, Status> {
         let (first, last) = parse::plan_ids(prefix)?;
-        let mut found = self.intake.store.plans_between(first, last).await?;
+        let lookup = async { Ok(self.intake.store.plans_between(first, last).await?) };
+        let mut found = access::visible(caller, actions, lookup).await?;
         if found.len() > 1 {
             let ids: Vec<_> = found.iter().take(8).map(|stored| stored.plan.id.to_string()).collect();
             let message = format!(
                 "several plans begin with {prefix:?}, such as {}; give more of the id",
                 some_of(&ids)
             );
-            return Err(Refusal::new(Reason::AmbiguousPlan, message).with("choices", ids.join(",")));
+            return Err(Refusal::new(Reason::AmbiguousPlan, message).with("choices", ids.join(",")).into());
         }
-        found.pop().ok_or_else(|| not_found(prefix))
+        found.pop().ok_or_else(|| not_found(prefix).into())
     }
 
     pub(super) async fn plans(
         &self,
         mut request: proto::ListPlansRequest,
+        scope: Scope,
     ) -> Result<proto::ListPlansResponse, Refusal> {
         let size = page::size(std::mem::take(&mut request.page_size))?;
         let token = std::mem::take(&mut request.page_token);
@@ -82,7 +93,7 @@ impl Service {
         };
         let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
         let filter = PlanFilter {
-            namespaces: given(parse::namespace(&request.namespace)?).map(|namespace| vec![namespace]),
+            namespaces: scope.map(Vec::from_iter),
             cluster: given(parse::line("cluster", &request.cluster, 253)?),
             states: request.states.iter().map(state).collect::<Result<_, _>>()?,
             before: query.position(&token)?.map(position).transpose()?,

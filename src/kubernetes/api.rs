@@ -34,6 +34,17 @@ impl Error {
 pub struct Api {
     pub client: kube::Client,
     permits: Semaphore,
+    /// Half as many, and taken first on a caller's behalf, so that callers cannot crowd out the workers.
+    callers_share: Semaphore,
+}
+
+tokio::task_local! {
+    static FOR_A_CALLER: ();
+}
+
+/// Counts the requests that `work` makes against the callers' share.
+pub fn for_a_caller<F: Future>(work: F) -> impl Future<Output = F::Output> {
+    FOR_A_CALLER.scope((), work)
 }
 
 pub struct Call {
@@ -54,7 +65,11 @@ pub fn collection(kind: &ApiResource, namespace: &str) -> String {
 
 impl Api {
     pub fn new(client: kube::Client, concurrency: usize) -> Self {
-        Self { client, permits: Semaphore::new(concurrency) }
+        Self {
+            client,
+            permits: Semaphore::new(concurrency),
+            callers_share: Semaphore::new(concurrency.div_ceil(2)),
+        }
     }
 
     pub async fn call(&self, call: Call) -> Result<Value, Error> {
@@ -71,6 +86,10 @@ impl Api {
     }
 
     async fn send(&self, call: Call) -> Result<Value, Error> {
+        let _share = match FOR_A_CALLER.try_get() {
+            Ok(()) => Some(self.callers_share.acquire().await.map_err(unreachable)?),
+            Err(_) => None,
+        };
         let _permit = self.permits.acquire().await.map_err(unreachable)?;
         let request = http::Request::builder().method(call.method).uri(call.path);
         let request = match call.body {

@@ -18,7 +18,14 @@ use std::sync::Arc;
 use anyhow::Context;
 
 use self::{api::Api, discovery::Kinds};
-pub use self::{api::Error, cache::Cache, events::Milestone, live::Look, manifest::Manifest, write::Terms};
+pub use self::{
+    api::{Error, for_a_caller},
+    cache::Cache,
+    events::Milestone,
+    live::Look,
+    manifest::Manifest,
+    write::Terms,
+};
 use crate::resize::owners::Owners;
 
 const FIELD_MANAGER: &str = "headroom";
@@ -34,20 +41,24 @@ pub struct Kubernetes {
     pub namespaces: Vec<String>,
 }
 
+/// A client with connections of its own.
+pub async fn client() -> anyhow::Result<kube::Client> {
+    let mut config =
+        kube::Config::infer().await.context("cannot find Kubernetes: set KUBECONFIG or run in a pod")?;
+    let agent = concat!("headroom/", env!("CARGO_PKG_VERSION"));
+    config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(agent)));
+    kube::Client::try_from(config).context("cannot make a Kubernetes client")
+}
+
 impl Kubernetes {
     pub async fn connect(
         owners: Owners,
         namespaces: Vec<String>,
         concurrency: usize,
     ) -> anyhow::Result<Self> {
-        let mut config =
-            kube::Config::infer().await.context("cannot find Kubernetes: set KUBECONFIG or run in a pod")?;
-        let agent = concat!("headroom/", env!("CARGO_PKG_VERSION"));
-        config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(agent)));
-        let client = kube::Client::try_from(config).context("cannot make a Kubernetes client")?;
         let owners = Arc::new(owners);
         Ok(Self {
-            api: Api::new(client, concurrency),
+            api: Api::new(client().await?, concurrency),
             kinds: Kinds::default(),
             cache: Cache::new(owners.clone(), !namespaces.is_empty()),
             owners,

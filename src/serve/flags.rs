@@ -5,9 +5,11 @@ use std::{net::SocketAddr, path::PathBuf, time::Duration};
 use clap::{ArgAction, Args, ValueEnum};
 
 use crate::{
+    auth::{AuthArgs, LimitArgs},
     cli::DatabaseArgs,
     resize::{plan::Mode, size::Size, typed},
     telemetry::LogArgs,
+    transport::TlsArgs,
     usage::UsageArgs,
 };
 
@@ -19,6 +21,10 @@ pub struct Flags {
     /// Where to serve gRPC
     #[arg(long, env = "HEADROOM_LISTEN", default_value = "127.0.0.1:50051", value_name = "ADDRESS")]
     pub listen: SocketAddr,
+
+    /// Where to serve /metrics, /readyz and /livez over plain HTTP [default: nowhere]
+    #[arg(long, env = "HEADROOM_METRICS_LISTEN", value_name = "ADDRESS")]
+    pub metrics_listen: Option<SocketAddr>,
 
     /// How to grow disks
     #[arg(long, env = "HEADROOM_RESIZE_MODE", default_value = "pvc", value_name = "MODE")]
@@ -60,7 +66,7 @@ pub struct Flags {
     #[arg(long, env = "HEADROOM_PLAN_RETENTION", default_value = "90d", value_name = "DURATION", value_parser = between(1, 100 * 365 * 86_400))]
     pub plan_retention: Duration,
 
-    /// The most requests in flight to the API server, not counting watches
+    /// The most requests in flight to the API server, not counting watches; calls get half at most
     #[arg(long, env = "HEADROOM_KUBERNETES_CONCURRENCY", default_value_t = 64, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
     pub kubernetes_concurrency: u16,
 
@@ -78,6 +84,15 @@ pub struct Flags {
 
     #[command(flatten)]
     pub usage: UsageArgs,
+
+    #[command(flatten)]
+    pub auth: AuthArgs,
+
+    #[command(flatten)]
+    pub tls: TlsArgs,
+
+    #[command(flatten)]
+    pub limits: LimitArgs,
 
     #[command(flatten)]
     pub log: LogArgs,

@@ -1,6 +1,7 @@
 //! `headroom serve`: starts the parts, connects them, and stops them on a signal.
 
 mod flags;
+mod front;
 mod startup;
 
 use std::{sync::Arc, time::Duration};
@@ -12,17 +13,14 @@ use tokio::{
     time::sleep,
 };
 use tokio_util::sync::CancellationToken;
-use tonic::transport::{Server, server::TcpIncoming};
 use tonic_health::{ServingStatus, server::HealthReporter};
 
 pub use self::flags::Flags;
+use self::front::Front;
 use crate::{
     grpc::Service,
     intake::Intake,
-    proto::{
-        self,
-        storage_service_server::{SERVICE_NAME, StorageServiceServer},
-    },
+    proto::storage_service_server::SERVICE_NAME,
     store::{Reach, Store},
     telemetry,
     usage::Usage,
@@ -43,8 +41,8 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
         on_signal.cancel();
     });
 
-    let result = match stop.run_until_cancelled(startup::prepare(&flags)).await {
-        Some(Ok(intake)) => serve(&flags, Arc::new(intake), &stop).await,
+    let result = match stop.run_until_cancelled(prepare(&flags)).await {
+        Some(Ok((front, intake))) => serve(&flags, front, Arc::new(intake), &stop).await,
         Some(Err(error)) => Err(error),
         None => Ok(()),
     };
@@ -52,7 +50,20 @@ pub async fn run(flags: Flags) -> anyhow::Result<()> {
     result
 }
 
-async fn serve(flags: &Flags, intake: Arc<Intake>, stop: &CancellationToken) -> anyhow::Result<()> {
+async fn prepare(flags: &Flags) -> anyhow::Result<(Front, Intake)> {
+    let metrics = front::open_metrics(flags.metrics_listen).await?;
+    let front = Front::prepare(flags).await?;
+    let intake = startup::prepare(flags).await?;
+    metrics.get_or_init(|| intake.store.with_own_pool(1));
+    Ok((front, intake))
+}
+
+async fn serve(
+    flags: &Flags,
+    front: Front,
+    intake: Arc<Intake>,
+    stop: &CancellationToken,
+) -> anyhow::Result<()> {
     let usage = Arc::new(Usage::new(&flags.usage)?);
     let listener = TcpListener::bind(flags.listen)
         .await
@@ -78,20 +89,8 @@ async fn serve(flags: &Flags, intake: Arc<Intake>, stop: &CancellationToken) -> 
     };
     let workers = tokio::spawn(Arc::new(pool).run());
 
-    let reflection = || {
-        tonic_reflection::server::Builder::configure()
-            .register_encoded_file_descriptor_set(proto::DESCRIPTOR)
-            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-            .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
-    };
-    let server = Server::builder()
-        .add_service(health_service)
-        .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?)
-        .add_service(StorageServiceServer::new(Service { intake, usage, stop: stop.clone() }))
-        .serve_with_incoming_shutdown(TcpIncoming::from(listener).with_nodelay(Some(true)), stop.cancelled());
     let served = tokio::select! {
-        served = server => served.context("the gRPC server failed"),
+        served = front.serve(listener, Service { intake, usage, stop: stop.clone() }, health_service) => served,
         () = async { stop.cancelled().await; sleep(DRAIN).await } => Ok(()),
     };
     stop.cancel();
@@ -103,8 +102,16 @@ async fn serve(flags: &Flags, intake: Arc<Intake>, stop: &CancellationToken) -> 
 async fn housekeep(store: Store, intake: Arc<Intake>, health: HealthReporter, retention: Duration) {
     let readiness = async {
         intake.kubernetes.cache.filled().await;
+        let mut was_ready = None;
         loop {
-            report(&health, store.ping().await.is_ok()).await;
+            let ping = store.ping().await;
+            report(&health, ping.is_ok()).await;
+            if was_ready.replace(ping.is_ok()) != Some(ping.is_ok()) {
+                match ping {
+                    Ok(()) => tracing::info!("ready"),
+                    Err(error) => tracing::warn!(%error, "not ready"),
+                }
+            }
             sleep(Duration::from_secs(2)).await;
         }
     };

@@ -3,6 +3,7 @@
 
 mod accept;
 mod ending;
+mod gauges;
 mod leases;
 mod read;
 mod row;

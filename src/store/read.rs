@@ -77,6 +77,17 @@ impl Store {
         run("list_plans", query.build_query_as().fetch_all(&self.pool)).await
     }
 
+    /// The namespaces that have a plan. It steps through the index, one row for each.
+    pub async fn namespaces(&self) -> Result<Vec<String>, Error> {
+        let query = sqlx::query_scalar(
+            "WITH RECURSIVE found (name) AS (
+                 SELECT min(namespace) FROM plans
+                 UNION ALL SELECT (SELECT min(namespace) FROM plans WHERE namespace > name) FROM found WHERE name IS NOT NULL)
+             SELECT name FROM found WHERE name IS NOT NULL",
+        );
+        run("list_namespaces", query.fetch_all(&self.pool)).await
+    }
+
     /// The StatefulSets that plans are replacing, by namespace. An empty `namespace` means all.
     pub async fn ghosts(&self, namespace: &str) -> Result<BTreeMap<String, Vec<Arc<StatefulSet>>>, Error> {
         let query = sqlx::query_as(

@@ -29,7 +29,7 @@
   verbs: [patch]
 - apiGroups: [apps]
   resources: [controllerrevisions]
-  verbs: [get, list]
+  verbs: [get]
 {{- if include "headroom.onOpenShift" . }}
 # OpenShift asks for this of whoever creates an object that blocks its owner's deletion.
 - apiGroups: [monitoring.coreos.com]

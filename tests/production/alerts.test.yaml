@@ -1,0 +1,57 @@
+# For `promtool test rules`: each alert fires on its cause, in time, and on nothing else.
+rule_files: [../../deploy/helm/headroom/files/alerts.yaml]
+evaluation_interval: 1m
+tests:
+  - name: a healthy service, with a short gap, a long EBS modification and one replica down
+    interval: 1m
+    input_series:
+      - {series: 'headroom_ready{namespace="h", pod="a"}', values: 1x30}
+      - {series: 'headroom_ready{namespace="h", pod="b"}', values: 0x30}
+      - {series: 'headroom_statefulsets_missing{namespace="h"}', values: 0x18 1 1 0x10}
+      - {series: 'headroom_oldest_wait_seconds{namespace="h", reason="EBS_BUSY"}', values: 3600+60x30}
+      - {series: 'headroom_oldest_wait_seconds{namespace="h", reason="NO_RESIZER"}', values: 60x30}
+      - {series: 'headroom_plans_failed_last_hour{namespace="h"}', values: 0x30}
+      - {series: 'headroom_overdue_seconds{namespace="h"}', values: 2x30}
+      - {series: 'headroom_outside_calls_total{namespace="h", system="ebs", outcome="ok"}', values: 0+99x30}
+      - {series: 'headroom_outside_calls_total{namespace="h", system="ebs", outcome="unknown"}', values: 0+1x30}
+      - {series: 'headroom_certificate_expiry_timestamp_seconds{namespace="h"}', values: 9000000x30}
+      - {series: 'kubelet_volume_stats_available_bytes{namespace="h", persistentvolumeclaim="data-headroom-postgres-0"}', values: 50x30}
+      - {series: 'kubelet_volume_stats_capacity_bytes{namespace="h", persistentvolumeclaim="data-headroom-postgres-0"}', values: 100x30}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{alertstate="firing"}[30m])', eval_time: 30m, exp_samples: []}
+
+  - name: everything wrong at once
+    interval: 1m
+    input_series:
+      - {series: 'headroom_ready{namespace="h"}', values: 0x30}
+      - {series: 'headroom_statefulsets_missing{namespace="h"}', values: 1x30}
+      - {series: 'headroom_oldest_wait_seconds{namespace="h", reason="EBS_BUSY"}', values: 30000x30}
+      - {series: 'headroom_oldest_wait_seconds{namespace="h", reason="NO_RESIZER"}', values: 0+60x30}
+      - {series: 'headroom_plans_failed_last_hour{namespace="h"}', values: 1x30}
+      - {series: 'headroom_overdue_seconds{namespace="h"}', values: 0+60x30}
+      - {series: 'headroom_outside_calls_total{namespace="h", system="ebs", outcome="unknown"}', values: 0+10x30}
+      - {series: 'headroom_certificate_expiry_timestamp_seconds{namespace="h"}', values: 90000x30}
+      - {series: 'kubelet_volume_stats_available_bytes{namespace="h", persistentvolumeclaim="data-headroom-postgres-0"}', values: 20x30}
+      - {series: 'kubelet_volume_stats_capacity_bytes{namespace="h", persistentvolumeclaim="data-headroom-postgres-0"}', values: 100x30}
+    promql_expr_test:
+      - expr: count by (alertname, reason) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="HeadroomStatefulSetMissing"}', value: 1}
+          - {labels: '{alertname="HeadroomDown"}', value: 1}
+          - {labels: '{alertname="HeadroomPlanNeedsAttention", reason="NO_RESIZER"}', value: 1}
+          - {labels: '{alertname="HeadroomPlanSlow", reason="EBS_BUSY"}', value: 1}
+          - {labels: '{alertname="HeadroomPlanFailed"}', value: 1}
+          - {labels: '{alertname="HeadroomPlansNotPickedUp"}', value: 1}
+          - {labels: '{alertname="HeadroomOutsideCallsFailing"}', value: 1}
+          - {labels: '{alertname="HeadroomCertificateExpiring"}', value: 1}
+          - {labels: '{alertname="HeadroomDatabaseDiskFilling"}', value: 1}
+
+  - name: no replica left to scrape
+    interval: 1m
+    input_series: []
+    promql_expr_test:
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="HeadroomDown"}', value: 1}
