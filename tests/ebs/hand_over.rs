@@ -1,7 +1,7 @@
 //! From a grown disk to a grown filesystem.
 
-use sandbox::ec2::{Shape, Stage, Timing, disk_of};
-use sandbox::proto::{ClaimState, ResizeMode};
+use sandbox::ec2::{Mishap, Refusal, Shape, Stage, Timing, disk_of};
+use sandbox::proto::{CancelPlanRequest, ClaimState, PlanState, ResizeMode};
 use sandbox::{Claim, Filesystem, GI, notice};
 use serde_json::json;
 
@@ -165,4 +165,27 @@ async fn a_disk_that_was_grown_by_hand_only_needs_its_filesystem_grown() {
     service.succeeded(&service.resize("data", "15Gi").await).await;
 
     assert_eq!((s.sent(&disk), s.capacity("data").await), (0, 15 * GI));
+}
+
+#[tokio::test]
+async fn a_disk_that_was_modified_is_handed_over_although_its_plan_is_cancelled_or_fails() {
+    let s = Aws::new().await;
+    let (disks, single) = (s.db(&s.fixed, 2).await, s.disk("single", "10Gi").await);
+    s.ec2.inject(&disks[1], Mishap::Refuse(Refusal::unauthorized()));
+    s.ec2.hold(&disks[0], Stage::Modifying);
+    s.ec2.hold(&single, Stage::Modifying);
+    let service = s.serve().await;
+    let (failing, cancelled) = (service.resize("db", "15Gi").await, service.resize("single", "15Gi").await);
+    service.await_plan(&failing, "a failed claim", |plan| plan.claims[1].state() == ClaimState::Failed).await;
+    service.waiting(&cancelled, "EBS_MODIFYING").await;
+    let cancel = CancelPlanRequest { id: cancelled.id.clone(), ..Default::default() };
+    service.client().cancel_plan(cancel).await.unwrap();
+
+    s.ec2.release(&disks[0]);
+    s.ec2.release(&single);
+
+    service.failed(&failing, "EBS_PERMISSION_DENIED").await;
+    service.await_state(&cancelled, PlanState::Cancelled).await;
+    assert_eq!((s.pv_bytes("data-db-0").await, s.pv_bytes("single").await), (15 * GI, 15 * GI));
+    assert_eq!((s.pv_bytes("data-db-1").await, s.declared("db", "data").await), (10 * GI, 10 * GI));
 }

@@ -129,6 +129,25 @@ async fn someone_elses_modification_is_adopted_if_it_is_enough_and_waited_out_if
 }
 
 #[tokio::test]
+async fn someone_elses_modification_is_not_trusted_before_its_record_shows() {
+    let s = Aws::new().await;
+    let disk = s.disk("data", "10Gi").await;
+    s.ec2.set_timing(quick_and_stale(0, 3600));
+    s.ec2.hold(&disk, Stage::Modifying);
+    s.ec2.grow(&disk, 15).unwrap();
+    let service = s.serve().await;
+
+    let plan = service.resize("data", "15Gi").await;
+    service.waiting(&plan, "EBS_MODIFYING").await;
+    s.looked_again().await;
+    s.assert_untouched().await;
+
+    s.ec2.set_timing(Timing::default());
+    s.ec2.release(&disk);
+    service.succeeded(&plan).await;
+}
+
+#[tokio::test]
 async fn a_failed_modification_is_tried_once_more() {
     let s = Aws::new().await;
     // The failed record is still on show after the second call, and must not count again.

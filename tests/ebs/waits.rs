@@ -74,6 +74,18 @@ async fn the_limit_is_a_wait_too_when_aws_names_no_time() {
 }
 
 #[tokio::test]
+async fn in_pvc_mode_the_plan_shows_what_ec2_told_the_driver() {
+    let s = Aws::new().await;
+    let disk = s.mounted(Claim::new("data", "10Gi").class(&s.expandable)).await;
+    s.ec2.use_up_the_day(&disk, Duration::from_secs(3600));
+    let service = s.service().args(&["--resize-mode", "pvc"]).start().await;
+
+    let waiting = service.waiting(&service.resize("data", "15Gi").await, "RESIZE_ERROR").await;
+
+    assert_says(&waiting.message, &["VolumeModificationRateExceeded", "Wait until"]);
+}
+
+#[tokio::test]
 async fn throttling_is_waited_out() {
     let s = Aws::new().await;
     let disk = s.disk("data", "10Gi").await;
@@ -104,7 +116,7 @@ async fn a_regional_quota_is_a_wait_that_names_it() {
 }
 
 #[tokio::test]
-async fn an_outage_of_ec2_in_the_middle_of_a_plan_is_a_wait() {
+async fn losing_sight_of_a_disk_that_is_being_modified_is_a_wait() {
     let s = Aws::new().await;
     let disk = s.disk("data", "10Gi").await;
     s.ec2.hold(&disk, Stage::Modifying);
@@ -114,6 +126,9 @@ async fn an_outage_of_ec2_in_the_middle_of_a_plan_is_a_wait() {
 
     s.ec2.refuse("DescribeVolumesModifications", Some(Refusal::internal()));
     assert_says(&service.waiting(&plan, "EBS_UNAVAILABLE").await.message, &["InternalError"]);
+    s.ec2.refuse("DescribeVolumesModifications", Some(Refusal::unauthorized()));
+    let names_it = |waiting: &Waiting| waiting.message.contains("ec2:DescribeVolumesModifications");
+    service.await_plan(&plan, "the permission", |plan| plan.waiting.as_ref().is_some_and(names_it)).await;
 
     s.ec2.refuse("DescribeVolumesModifications", None);
     s.ec2.release(&disk);

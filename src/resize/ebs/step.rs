@@ -17,7 +17,7 @@ use crate::resize::{
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct DiskProgress {
-    /// When a call that may have been carried out was about to be sent.
+    /// When a call that may have been carried out was about to be sent, or came back.
     pub asked_time: Option<Timestamp>,
     /// EC2 answered that call with a yes.
     pub accepted: bool,
@@ -25,6 +25,8 @@ pub struct DiskProgress {
     pub before: Option<Timestamp>,
     pub failures: u8,
     pub missing_since: Option<Timestamp>,
+    /// Since when the disk has shown a new size with no modification to account for it.
+    pub unexplained_since: Option<Timestamp>,
     /// Nothing is described or sent before then.
     pub hold: Option<(Message<Blocker>, Timestamp)>,
     /// The disk's size, once it has all that was asked and can be used.
@@ -43,6 +45,8 @@ pub struct Goal<'a> {
     pub id: &'a DiskId,
     pub target: Size,
     pub settings: &'a Settings,
+    /// The disk's size according to Kubernetes.
+    pub known: Size,
     /// How long describes may lag.
     pub settle: SignedDuration,
 }
@@ -80,6 +84,13 @@ impl DiskProgress {
             (None, None) => {
                 DiskNext::Wait(Wait::new(Blocker::EbsModifying, Pace::Retry, format!("looking up {id}")))
             }
+            // To fail now would leave a grown disk, paid for, under a small filesystem.
+            (Some(Err(fault @ (Fault::Denied(_) | Fault::Invalid(_)))), _) if self.asked_time.is_some() => {
+                let message = format!(
+                    "{id} is being modified, but Headroom cannot follow that until this is mended: {fault}"
+                );
+                DiskNext::Wait(Wait::new(Blocker::EbsUnavailable, Pace::Retry, message))
+            }
             (Some(Err(fault)), _) => explain(id, fault).map_or_else(DiskNext::Fail, DiskNext::Wait),
             (Some(Ok(None)), _) if now < later(*self.missing_since.get_or_insert(now), goal.settle) => {
                 DiskNext::Wait(Wait::new(
@@ -107,6 +118,8 @@ impl DiskProgress {
         let lagging = || modifying(format!("EC2 does not show the whole modification of {id} yet"));
         let settled = self.asked_time.is_none_or(|asked| now >= later(asked, goal.settle));
         let latest = disk.modification.as_ref().and_then(|last| last.start_time);
+        // A stale answer can hold a record that is older than one already seen.
+        let is_new = latest > self.before;
 
         if let Some(last) = &disk.modification {
             match (last.state, change(&last.target).is_none()) {
@@ -127,7 +140,7 @@ impl DiskProgress {
                 (Completed, false) if disk.shape.gib > last.target.gib => return lagging(),
                 (Completed, false) => {}
                 (Failed, _) => {
-                    if self.asked_time.is_some() && (latest != self.before || (self.accepted && settled)) {
+                    if self.asked_time.is_some() && (is_new || (self.accepted && settled)) {
                         self.failures = self.failures.saturating_add(1);
                         (self.asked_time, self.accepted) = (None, false);
                     }
@@ -141,9 +154,14 @@ impl DiskProgress {
                 }
             }
         }
-        let unseen = self.accepted && latest == self.before;
+        let unseen = self.accepted && !is_new;
         match change(disk.proven()) {
             _ if self.asked_time.is_some() && (unseen || !settled) => lagging(),
+            // Someone else's first modification may be under way, with its record yet to show.
+            None if disk.modification.is_none() && goal.known < goal.target => {
+                let since = *self.unexplained_since.get_or_insert(now);
+                if now <= later(since, goal.settle) { lagging() } else { self.ready(disk) }
+            }
             None => self.ready(disk),
             Some(change) => DiskNext::Ask { change, before: latest },
         }
@@ -173,7 +191,8 @@ impl DiskProgress {
     ) -> Result<(), Message<Failure>> {
         let (on, until) = match answer {
             Ok(()) | Err(Fault::Unknown(_)) => {
-                self.accepted = answer.is_ok();
+                // A call that timed out may have been carried out at its very end.
+                (self.asked_time, self.accepted) = (Some(now), answer.is_ok());
                 (
                     Message::new(Blocker::EbsModifying, format!("EBS was asked to modify {id}")),
                     later(now, SignedDuration::from_millis(500)),
@@ -184,7 +203,7 @@ impl DiskProgress {
                 let soon = later(now, SignedDuration::from_secs(2));
                 let Wait { on, pace } = explain(id, fault)?;
                 let until = match (pace, fault) {
-                    (Pace::At(time), _) => time.max(soon),
+                    (Pace::At(time), _) => time.min(later(now, SignedDuration::from_hours(24))).max(soon),
                     (_, Fault::RateLimit { .. }) => later(now, SignedDuration::from_mins(15)),
                     (_, Fault::Quota(_)) => later(now, SignedDuration::from_secs(15)),
                     _ => soon,
@@ -231,5 +250,73 @@ fn explain(id: &DiskId, fault: &Fault) -> Result<Wait, Message<Failure>> {
         Fault::Invalid(text) => {
             Err(Message::new(Failure::EbsRefused, format!("EC2 refuses to modify {id}: {text}")))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::resize::ebs::Modification;
+
+    fn at(second: i64) -> Timestamp {
+        Timestamp::from_second(second).unwrap()
+    }
+
+    /// A disk of 10 GiB whose latest record, if any, is of a failed attempt at 15.
+    fn disk(gib: u64, failed_at: Option<i64>) -> Disk {
+        let shape = |gib| Shape { gib, volume_type: "gp3".into(), iops: None, throughput: None };
+        let modification = failed_at.map(|second| Modification {
+            state: ModificationState::Failed,
+            original: shape(10),
+            target: shape(15),
+            start_time: Some(at(second)),
+            percent: 0,
+            message: String::new(),
+        });
+        Disk { shape: shape(gib), multi_attach: false, modification }
+    }
+
+    fn id() -> DiskId {
+        DiskId::parse("vol-1").unwrap()
+    }
+
+    fn next(progress: &mut DiskProgress, disk: &Disk, second: i64) -> &'static str {
+        let goal = Goal {
+            id: &id(),
+            target: Size::from_gib(15),
+            settings: &Settings::default(),
+            known: Size::from_gib(10),
+            settle: SignedDuration::from_secs(60),
+        };
+        match progress.next(&goal, Some(Ok(Some(disk))), at(second)) {
+            DiskNext::Usable(_) => "usable",
+            DiskNext::Ask { .. } => "ask",
+            DiskNext::Wait(_) => "wait",
+            DiskNext::Fail(_) => "fail",
+        }
+    }
+
+    #[test]
+    fn an_older_failure_in_a_stale_answer_is_not_this_attempts() {
+        let mut progress = DiskProgress { failures: 1, ..DiskProgress::default() };
+        progress.about_to_ask(Some(at(100)), at(110));
+        assert_eq!(next(&mut progress, &disk(10, Some(50)), 111), "wait");
+        assert_eq!(next(&mut progress, &disk(10, Some(110)), 112), "fail");
+    }
+
+    #[test]
+    fn stale_reads_are_allowed_for_from_the_end_of_a_call_that_timed_out() {
+        let mut progress = DiskProgress::default();
+        progress.about_to_ask(None, at(0));
+        progress.answered(&id(), Err(&Fault::Unknown(String::new())), at(15)).unwrap();
+        assert_eq!(next(&mut progress, &disk(10, None), 74), "wait");
+        assert_eq!(next(&mut progress, &disk(10, None), 75), "ask");
+    }
+
+    #[test]
+    fn a_new_size_without_any_record_is_believed_only_once_it_has_lasted() {
+        let mut progress = DiskProgress::default();
+        assert_eq!(next(&mut progress, &disk(15, None), 0), "wait");
+        assert_eq!(next(&mut progress, &disk(15, None), 61), "usable");
     }
 }

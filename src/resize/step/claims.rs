@@ -201,6 +201,7 @@ impl One<'_> {
             id: &id,
             target: self.plan.intent.target,
             settings: &settings,
+            known: self.member.disk_size(),
             settle: self.seen.ebs_settle,
         };
         let described = self.seen.disks.get(&id).map(|answer| answer.as_ref().map(Option::as_ref));
