@@ -4,6 +4,7 @@
 //! back from Kubernetes, so the demo exits with 0 only if the story was true.
 
 mod crash;
+mod ebs;
 mod fleet;
 mod stage;
 
@@ -24,6 +25,7 @@ async fn main() -> ExitCode {
     fleet::seed(&stage).await;
     fleet::show(&stage).await;
     crash::play(&stage).await;
+    ebs::play(&stage).await;
 
     if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {
         stage.stay_up().await;
