@@ -12,4 +12,5 @@ spec:
     volumes, grows a volume in every replica, and follows the resize to its end.
   caveats: |
     The plugin calls the Headroom service, which must be installed in Kubernetes.
+    For completion, link kubectl_complete-headroom to kubectl-headroom on your PATH.
   platforms:

@@ -20,10 +20,10 @@
   resources: [statefulsets]
   verbs: [get, list, watch]
 {{- if .Values.replaceStatefulSets }}
-# Mode off still puts back a StatefulSet that an earlier plan deleted.
+# Also in mode off, which puts back a deleted StatefulSet and finishes a paused operator's shards.
 - apiGroups: [apps]
   resources: [statefulsets]
-  verbs: [create, patch{{ if ne $mode "off" }}, delete{{ end }}]
+  verbs: [create, patch, delete]
 - apiGroups: [apps]
   resources: [statefulsets/status]
   verbs: [patch]
