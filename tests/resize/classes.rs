@@ -1,6 +1,6 @@
 //! The kinds of claim that provisioning knows.
 
-use sandbox::{Claim, Class, GI, PodMood, Resizer, StatefulSet, notice};
+use sandbox::{Claim, Class, PodMood, Resizer, StatefulSet, notice};
 use tonic::Code::FailedPrecondition;
 
 use crate::*;
@@ -92,7 +92,7 @@ async fn an_unbound_claim_holds_up_nothing_else_and_grows_once_it_is_bound() {
 
     assert_mentions(&service.waiting(&plan, "CLAIM_UNBOUND").await.message, &["data-db-1"]);
     await_capacity(&s, "data-db-0", "15Gi").await;
-    assert_eq!(s.declared("db", "data").await, 15 * GI);
+    await_declared(&s, "15Gi").await;
 
     s.pod("db-1", PodMood::Healthy);
     service.succeeded(&plan).await;

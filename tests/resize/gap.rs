@@ -30,7 +30,7 @@ async fn in_the_gap() -> Gap {
     let pods = s.uids("pod").await;
     let rule =
         s.refuse("statefulsets", "request.operation == 'CREATE' && !request.dryRun", "change freeze").await;
-    let service = s.service().args(&["--lease", "2s"]).env("RUST_LOG", "headroom=trace").start().await;
+    let service = s.service().args(&["--lease", "2s"]).env("HEADROOM_LOG_LEVEL", "debug").start().await;
     let plan = service.accepted(of_volume("data", service.request("db", "15Gi"))).await;
     assert_mentions(&service.waiting(&plan, "CREATE_REFUSED").await.message, &["change freeze"]);
     assert_eq!(s.find("sts", "db").await, None);

@@ -20,7 +20,7 @@ async fn helm_upgrades_after_a_resize(server_side: &str) {
 
     let service = s.serve().await;
     let plan = service.resize("db", "15Gi").await;
-    assert_mentions(notice(&plan, "UPDATE_SOURCE"), &["Helm", "orders", "15Gi"]);
+    assert_mentions(notice(&plan, "UPDATE_SOURCE"), &["Helm", "volumeClaimTemplates", "15Gi"]);
     service.succeeded(&plan).await;
     let after = s.get("sts", "db").await;
     for field in ["labels", "annotations"] {

@@ -133,6 +133,11 @@ async fn await_capacity(s: &Scenario, claim: &str, size: &str) {
         .await;
 }
 
+async fn await_declared(s: &Scenario, size: &str) {
+    let template = "/spec/volumeClaimTemplates/0/spec/resources/requests/storage";
+    s.await_object("sts", "db", |set| sandbox::bytes_at(set, template) == bytes(size)).await;
+}
+
 /// Starts `set`, which is named `db`, and scales it down to `replicas`, leaving claims behind.
 async fn with_leftovers(s: &Scenario, set: StatefulSet, replicas: i32) {
     s.statefulset(set).await;

@@ -44,6 +44,16 @@ async fn a_finished_plan_tells_who_asked_for_what_and_what_each_claim_has() {
 }
 
 #[tokio::test]
+async fn control_characters_in_a_reason_reach_neither_postgres_nor_a_terminal() {
+    let s = with_db(0).await;
+    let service = s.serve().await;
+    let request = ResizeVolumeRequest { reason: "disk\0\x1b[2Jfull".into(), ..service.request("db", "15Gi") };
+    let reason = service.plan(&service.accepted(request).await.id).await.reason;
+    assert_mentions(&reason, &["disk", "full"]);
+    assert!(!reason.contains(char::is_control), "{reason:?}");
+}
+
+#[tokio::test]
 async fn a_request_that_no_resizer_picks_up_is_a_wait_and_leaves_the_template_alone() {
     let s = with_db(1).await;
     s.resizer("*", Resizer::Absent);
@@ -127,7 +137,7 @@ async fn a_replica_with_no_running_pod_is_a_wait_of_its_own_with_the_statefulset
     s.await_bound("data-db-0").await;
     let (service, plan) = resizing(&s).await;
     assert_mentions(&service.waiting(&plan, "POD_NEEDED").await.message, &["data-db-0"]);
-    assert_eq!(s.declared("db", "data").await, 15 * GI);
+    await_declared(&s, "15Gi").await;
 
     s.pod("db-0", PodMood::Healthy);
     service.succeeded(&plan).await;

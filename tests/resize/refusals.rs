@@ -46,7 +46,6 @@ async fn a_malformed_request_is_refused_by_the_name_of_its_field() {
         ("request_id", with_id(&"x".repeat(129), valid())),
         ("request_id", with_id("a\0b", valid())),
         ("reason", ResizeVolumeRequest { reason: "x".repeat(1025), ..valid() }),
-        ("reason", ResizeVolumeRequest { reason: "a\0b".into(), ..valid() }),
         ("mode", ResizeVolumeRequest { mode: 99, ..valid() }),
     ] {
         assert_mentions(&service.refused(request, Code::InvalidArgument, "INVALID_REQUEST").await, &[field]);

@@ -69,6 +69,9 @@ async fn sigterm_hands_a_plan_back_long_before_its_lease_would_end() {
         }],
     }))
     .await;
+    let touch = || async { s.try_patch("pvc", "data-db-0", json!({})).await.is_err() };
+    tokio::join!(until("the webhook to apply", touch), async { drop(webhook.accept().await) });
+
     let first = s.service().args(&["--lease", "10m"]).start().await;
     let plan = first.resize("db", "15Gi").await;
     let call = tokio::time::timeout(sandbox::PATIENCE, webhook.accept()).await.unwrap();

@@ -330,7 +330,7 @@ impl One<'_> {
 
         let patience = later(asked, RESIZER_GRACE);
         let todo = match (error, &member.pod) {
-            (Some(error), Some(pod)) if !grown && error.contains("offline") => watch(
+            (Some(error), Some(pod)) if !grown && error.contains("offline expansion") => watch(
                 Blocker::DiskInUse,
                 format!(
                     "the driver of claim {name} grows only detached disks, and pod {} holds it; stop that pod when you can",
