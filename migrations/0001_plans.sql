@@ -37,8 +37,9 @@ CREATE TABLE plans (
     -- Something it watches has changed since it was last leased.
     woken        boolean NOT NULL DEFAULT false,
     watches      text[] NOT NULL,
-    -- How many plans were active in its namespace before it. A burst queues behind itself.
-    rank         integer NOT NULL,
+    -- How many plans of its namespace were ready to run when it came. Lower ranks go first, so a
+    -- burst queues behind itself and not in front of others.
+    rank         integer NOT NULL DEFAULT 0,
 
     -- The plan may have changed its cluster's owner in a way that must be put back.
     holds_turn   boolean NOT NULL DEFAULT false,
@@ -52,6 +53,7 @@ CREATE TABLE plans (
 
 CREATE UNIQUE INDEX one_plan_per_volume ON plans (namespace, cluster, kind, api_group, volume) WHERE finish_time IS NULL;
 CREATE UNIQUE INDEX one_turn_per_cluster ON plans (namespace, cluster, kind, api_group) WHERE holds_turn;
+CREATE INDEX plans_queue ON plans (holds_turn DESC, rank, due_time) WHERE finish_time IS NULL;
 CREATE INDEX plans_due ON plans (due_time) WHERE finish_time IS NULL;
 CREATE INDEX plans_watching ON plans USING gin (watches) WITH (fastupdate = off) WHERE finish_time IS NULL;
 CREATE INDEX plans_newest ON plans (create_time DESC, id DESC);

@@ -7,10 +7,11 @@ use jiff::Timestamp;
 
 use crate::{
     ebs::Ebs,
-    kubernetes::{self, Kubernetes, Look, Terms},
+    kubernetes::{self, Kubernetes, Look, Purpose, Terms},
     resize::{
         check::{self, Policy, Request},
         cluster::{Cluster, Volume},
+        objects::split_ordinal,
         plan::{Intent, Mode, Plan},
         reason::{Reason, Refusal},
         resolve::{self, Found},
@@ -162,12 +163,13 @@ impl Intake {
             return Err(Refusal::new(Reason::ClusterNotFound, message));
         }
         self.require_cache()?;
-        let fresh_disks = request.mode != Mode::Pvc;
+        let purpose = Purpose::Check(request.mode);
         // A claim that looks single may belong to a StatefulSet that the cache has yet to hear of.
+        let is_sure = |found: &Found| !found.id.is_claim() || split_ordinal(&found.id.name).is_none();
         let guess =
             self.kubernetes.cache.world(namespace, &ghosts, |world| resolve::cluster(world, name, kind));
-        if let Some(found) = guess.ok().filter(|found| !found.id.is_claim()) {
-            match self.kubernetes.look(&found.id, &ghosts, fresh_disks).await {
+        if let Some(found) = guess.ok().filter(is_sure) {
+            match self.kubernetes.look(&found.id, &ghosts, purpose).await {
                 Ok(look) if look.cluster.as_ref().is_some_and(|cluster| cluster.stranger.is_none()) => {
                     return Ok((found, look));
                 }
@@ -178,7 +180,7 @@ impl Intake {
         let mut ghosts = ghosts;
         let mut found =
             self.kubernetes.survey(namespace, &ghosts, |world| resolve::cluster(world, name, kind)).await?;
-        if !found.as_ref().is_ok_and(|found| !found.id.is_claim()) {
+        if !found.as_ref().is_ok_and(is_sure) {
             // A gap may have opened since the plans were read.
             let since = self.store.ghosts(namespace).await?.remove(namespace).unwrap_or_default();
             if since.iter().any(|ghost| !ghosts.contains(ghost)) {
@@ -190,7 +192,7 @@ impl Intake {
             }
         }
         let found = found?;
-        let look = self.kubernetes.look(&found.id, &ghosts, fresh_disks).await?;
+        let look = self.kubernetes.look(&found.id, &ghosts, purpose).await?;
         Ok((found, look))
     }
 

@@ -111,14 +111,10 @@ impl Api {
     }
 
     pub async fn get(&self, path: &str) -> Result<Value, Error> {
-        self.call(Call {
-            verb: "get",
-            method: Method::GET,
-            path: path.into(),
-            body: None,
-            deadline: DEADLINE,
-        })
-        .await
+        // Told apart in metrics, since these go on while nothing is happening.
+        let is_discovery = path.starts_with("/apis") && path.matches('/').count() <= 3;
+        let verb = if is_discovery { "discover" } else { "get" };
+        self.call(Call { verb, method: Method::GET, path: path.into(), body: None, deadline: DEADLINE }).await
     }
 
     pub async fn find(&self, path: &str) -> Result<Option<Value>, Error> {

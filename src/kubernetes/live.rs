@@ -5,16 +5,15 @@ use std::{
     sync::Arc,
 };
 
-use futures::future::try_join_all;
-use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Error, Kubernetes, api::collection, cache::News, trim};
+use super::{Error, Kubernetes, reader::Reader, trim};
 use crate::resize::{
     check::Budget,
     cluster::{Cluster, ClusterRef},
-    inventory::{Inventory, Kind, Object},
-    objects::{Claim, PersistentVolume, Quota, StatefulSet, Warning},
+    inventory::{Kind, Object},
+    objects::{Quota, StatefulSet},
+    plan::{Mode, Plan},
     world::World,
 };
 
@@ -28,19 +27,14 @@ pub struct Look {
     pub namespace_going: bool,
 }
 
-/// Gathers the objects of one namespace from concurrent reads.
-struct Reader<'a> {
-    kubernetes: &'a Kubernetes,
-    namespace: &'a str,
-    inventory: Mutex<Inventory>,
-    raw_sets: Mutex<BTreeMap<String, Value>>,
+/// What a look is for, which decides how much of it can come from the cache.
+#[derive(Clone, Copy)]
+pub enum Purpose<'a> {
+    Check(Mode),
+    Run(&'a Plan),
 }
 
 impl Kubernetes {
-    fn reader<'a>(&'a self, namespace: &'a str) -> Reader<'a> {
-        Reader { kubernetes: self, namespace, inventory: Mutex::default(), raw_sets: Mutex::default() }
-    }
-
     /// Runs `read` on all that a name could mean in a namespace.
     pub async fn survey<T>(
         &self,
@@ -48,7 +42,7 @@ impl Kubernetes {
         ghosts: &[Arc<StatefulSet>],
         read: impl FnOnce(&World<'_>) -> T,
     ) -> Result<T, Error> {
-        let reader = self.reader(namespace);
+        let reader = Reader::new(self, namespace);
         let resources = async {
             self.discover().await?;
             let lists = self.owners.iter().map(|(index, _)| reader.list(Kind::Resource(index), ""));
@@ -62,21 +56,20 @@ impl Kubernetes {
         Ok(reader.world(ghosts, read))
     }
 
-    /// `fresh_disks` reads every PV; otherwise one that has all its claim asks for comes from the cache.
     pub async fn look(
         &self,
         id: &ClusterRef,
         ghosts: &[Arc<StatefulSet>],
-        fresh_disks: bool,
+        purpose: Purpose<'_>,
     ) -> Result<Look, Error> {
-        let reader = self.reader(&id.namespace);
+        let reader = Reader::new(self, &id.namespace);
         if id.is_set() {
             reader.get(Kind::StatefulSet, &id.name).await?;
             if let Some(set) = reader.world(ghosts, |world| world.set(&id.name).cloned()) {
-                reader.dependents(&set).await?;
+                reader.dependents(&set, purpose).await?;
             }
         } else if id.is_claim() {
-            tokio::try_join!(reader.get(Kind::Claim, &id.name), reader.list(Kind::Pod, ""))?;
+            tokio::try_join!(reader.get(Kind::Claim, &id.name), reader.users(&id.name))?;
         } else {
             let unknown = || {
                 Error::Unreachable(format!(
@@ -91,7 +84,7 @@ impl Kubernetes {
         let mut look = Look::default();
         let outline = reader.world(ghosts, |world| world.cluster(id));
         if let Some(cluster) = &outline {
-            reader.surroundings(cluster, fresh_disks).await?;
+            reader.surroundings(cluster, purpose).await?;
             for set in
                 cluster.workloads.iter().filter(|workload| workload.missing).map(|workload| &workload.set)
             {
@@ -122,7 +115,7 @@ impl Kubernetes {
     /// The namespace's limits, and what counts against them.
     pub async fn budget(&self, cluster: &Cluster) -> Result<Budget, Error> {
         let namespace = &cluster.id.namespace;
-        let reader = self.reader(namespace);
+        let reader = Reader::new(self, namespace);
         tokio::try_join!(reader.list(Kind::Quota, ""), reader.list(Kind::LimitRange, ""))?;
         if reader.inventory.lock().all::<Quota>(Kind::Quota).next().is_some() {
             reader.list(Kind::Claim, "").await?;
@@ -133,114 +126,5 @@ impl Kubernetes {
         }
         let local = reader.inventory.into_inner();
         Ok(self.cache.world(namespace, &[], |cached| Budget::of(&World { local: &local, ..*cached })))
-    }
-}
-
-impl Reader<'_> {
-    fn world<T>(&self, ghosts: &[Arc<StatefulSet>], read: impl FnOnce(&World<'_>) -> T) -> T {
-        let all = self.inventory.lock();
-        read(&World {
-            namespace: self.namespace,
-            local: &all,
-            global: &all,
-            owners: &self.kubernetes.owners,
-            ghosts,
-        })
-    }
-
-    fn take(&self, kind: Kind, raw: Value) {
-        if let Some(object) = self.kubernetes.cache.learn(kind, &raw, News::Read) {
-            if kind == Kind::StatefulSet {
-                self.raw_sets.lock().insert(object.meta().name.clone(), raw);
-            }
-            self.inventory.lock().put(kind, object);
-        }
-    }
-
-    /// Says whether the object exists.
-    async fn get(&self, kind: Kind, name: &str) -> Result<bool, Error> {
-        let Some(resource) = self.kubernetes.kinds.get(kind) else { return Ok(false) };
-        let namespace =
-            if matches!(kind, Kind::PersistentVolume | Kind::StorageClass) { "" } else { self.namespace };
-        let found = self.kubernetes.api.find(&format!("{}/{name}", collection(&resource, namespace))).await?;
-        Ok(found.map(|raw| self.take(kind, raw)).is_some())
-    }
-
-    async fn list(&self, kind: Kind, selector: &str) -> Result<(), Error> {
-        let Some(resource) = self.kubernetes.kinds.get(kind) else { return Ok(()) };
-        self.kubernetes.api.list(&resource, self.namespace, selector, |raw| self.take(kind, raw)).await
-    }
-
-    /// A 404 can also mean that the version which was served no longer is.
-    async fn resource(&self, kind: Kind, name: &str) -> Result<(), Error> {
-        if !self.get(kind, name).await? {
-            self.kubernetes.discover().await?;
-            self.get(kind, name).await?;
-        }
-        Ok(())
-    }
-
-    async fn workloads(&self) -> Result<(), Error> {
-        // Sets first: a claim or pod must never be older news than the set it is judged against.
-        self.list(Kind::StatefulSet, "").await?;
-        tokio::try_join!(self.list(Kind::Claim, ""), self.list(Kind::Pod, "")).map(drop)
-    }
-
-    async fn dependents(&self, set: &StatefulSet) -> Result<(), Error> {
-        let terms: Vec<_> = set.selector.0.iter().map(|(key, value)| format!("{key}={value}")).collect();
-        let selector = terms.join(",");
-        tokio::try_join!(self.list(Kind::Claim, &selector), self.list(Kind::Pod, &selector))?;
-        let complete = set.templates.iter().all(|template| {
-            let inventory = self.inventory.lock();
-            let needed = inventory
-                .all::<Claim>(Kind::Claim)
-                .filter(|claim| set.needs(&template.name, &claim.meta) == Some(true));
-            needed.count() >= set.replicas as usize
-        });
-        // A claim that was made by hand has the name without the labels.
-        if complete { Ok(()) } else { self.list(Kind::Claim, "").await }
-    }
-
-    /// Adds the PVs, classes and warnings of the cluster's claims.
-    async fn surroundings(&self, cluster: &Cluster, fresh_disks: bool) -> Result<(), Error> {
-        let mut wanted = BTreeSet::new();
-        self.kubernetes.cache.world(self.namespace, &[], |cached| {
-            let mut inventory = self.inventory.lock();
-            for claim in cluster.members().map(|member| &member.claim) {
-                // The beta annotation can hold any text, and this goes into a path.
-                let is_name = |name: &&String| {
-                    name.starts_with(char::is_alphanumeric)
-                        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
-                };
-                wanted.extend(
-                    claim.class.iter().filter(is_name).map(|class| (Kind::StorageClass, class.clone())),
-                );
-                if let Some(name) = claim.bound_to.as_ref().filter(is_name) {
-                    let pv = cached.global.get::<PersistentVolume>(Kind::PersistentVolume, name);
-                    match pv.filter(|pv| !fresh_disks && pv.capacity >= claim.requested) {
-                        Some(pv) => {
-                            inventory.put(Kind::PersistentVolume, Object::PersistentVolume(pv.clone()))
-                        }
-                        None => drop(wanted.insert((Kind::PersistentVolume, name.clone()))),
-                    }
-                }
-                for warning in cached.local.mentioning::<Warning>(Kind::Warning, &claim.meta.name) {
-                    inventory.put(Kind::Warning, Object::Warning(warning.clone()));
-                }
-            }
-        });
-        try_join_all(wanted.iter().map(|(kind, name)| self.get(*kind, name))).await.map(drop)
-    }
-
-    async fn has_orphaned_revision(&self, set: &StatefulSet) -> Result<bool, Error> {
-        if set.update_revision.is_empty() {
-            return Ok(false);
-        }
-        let path = format!(
-            "/apis/apps/v1/namespaces/{}/controllerrevisions/{}",
-            self.namespace, set.update_revision
-        );
-        let revision = self.kubernetes.api.find(&path).await?.map(|raw| trim::meta(&raw));
-        Ok(revision.is_some_and(|revision| revision.owners.is_empty() && !revision.deleting))
     }
 }

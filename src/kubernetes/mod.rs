@@ -9,6 +9,7 @@ mod discovery;
 mod events;
 mod live;
 mod manifest;
+mod reader;
 mod trim;
 mod watch;
 mod write;
@@ -22,7 +23,7 @@ pub use self::{
     api::{Error, for_a_caller},
     cache::Cache,
     events::Milestone,
-    live::Look,
+    live::{Look, Purpose},
     manifest::Manifest,
     write::Terms,
 };

@@ -131,6 +131,9 @@ impl Kubernetes {
                     }
                 }
                 Ok(Event::InitDone) => {
+                    if filled.is_none() {
+                        tracing::info!(resource = resource.plural, namespace = scope, "listed again");
+                    }
                     self.cache.sweep(kind, &scope, &std::mem::take(&mut listed));
                     (filled, delays) = (None, backoff.build());
                 }

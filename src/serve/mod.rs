@@ -24,7 +24,7 @@ use crate::{
     store::{Reach, Store},
     telemetry,
     usage::Usage,
-    worker::Pool,
+    worker::{self, Pool},
 };
 
 /// How long calls in flight get after a signal.
@@ -73,7 +73,7 @@ async fn serve(
     report(&health, false).await;
 
     // Callers have connections of their own, so that a flood of calls leaves the workers theirs.
-    let background = intake.store.with_own_pool(u32::from(flags.workers).div_ceil(4) + 4);
+    let background = intake.store.with_own_pool(worker::connections(flags.workers));
     let kubernetes = intake.kubernetes.clone();
     tokio::spawn(async move { kubernetes.watch().await });
     tokio::spawn(housekeep(background.clone(), intake.clone(), health, flags.plan_retention));

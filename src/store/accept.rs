@@ -132,7 +132,7 @@ impl Store {
              INSERT INTO plans (id, intent, namespace, cluster, kind, api_group, volume, mode, requested_by, reason,
                                 traceparent, state, progress, watches, rank, finish_time, due_time)
              VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14,
-                     (SELECT count(*) FROM (SELECT FROM plans WHERE namespace = $3 AND finish_time IS NULL LIMIT 1000) ahead),
+                     (SELECT count(*) FROM (SELECT FROM plans WHERE namespace = $3 AND finish_time IS NULL AND state <> 'waiting' LIMIT 1000) ahead),
                      CASE WHEN $17 THEN now() END, CASE WHEN NOT $17 THEN now() END)
              RETURNING ", columns!()
         ));

@@ -74,7 +74,7 @@ impl Store {
         let query = sqlx::query(concat!(
             "WITH due AS MATERIALIZED (
                  SELECT id AS due_id FROM plans WHERE ", within_reach!(), " AND due_time <= now()
-                 ORDER BY holds_turn DESC, due_time + rank * interval '100 milliseconds' LIMIT $4 FOR NO KEY UPDATE SKIP LOCKED)
+                 ORDER BY holds_turn DESC, rank, due_time LIMIT $4 FOR NO KEY UPDATE SKIP LOCKED)
              UPDATE plans SET leased = true, woken = false, lease_epoch = lease_epoch + 1, due_time = now() + make_interval(secs => $5),
                  state = CASE state WHEN 'pending' THEN 'running' ELSE state END, revision = revision + (state = 'pending')::int
              FROM due WHERE id = due_id RETURNING lease_epoch, traceparent, ", columns!()

@@ -28,6 +28,11 @@ const GRACE: Duration = Duration::from_secs(20);
 /// The least time between two statements that wake plans.
 const WAKE_DEBOUNCE: Duration = Duration::from_millis(10);
 
+/// How many connections to Postgres a pool of this size gets. A worker spends most of its time elsewhere.
+pub fn connections(workers: u16) -> u32 {
+    u32::from(workers).div_ceil(4) + 4
+}
+
 pub struct Pool {
     pub store: Store,
     pub kubernetes: Arc<Kubernetes>,

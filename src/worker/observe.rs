@@ -8,11 +8,11 @@ use serde_json::Value;
 use super::Pool;
 use crate::{
     ebs::Ebs,
-    kubernetes::{self, Look},
+    kubernetes::{self, Look, Purpose},
     resize::{
         cluster::Cluster,
         ebs::{Disk, DiskId, Fault},
-        plan::{Mode, Plan},
+        plan::Plan,
         step::{self, Observed},
     },
     store,
@@ -60,15 +60,14 @@ impl Pool {
     /// questions, so it takes two rounds to call the set gone.
     async fn look(&self, plan: &Plan) -> Result<Look, Blind> {
         let id = &plan.intent.cluster;
-        let fresh_disks = plan.intent.mode != Mode::Pvc;
         let own: Vec<_> = plan.progress.ghosts().collect();
-        let mut look = self.kubernetes.look(id, &own, fresh_disks).await?;
+        let mut look = self.kubernetes.look(id, &own, Purpose::Run(plan)).await?;
         for _ in 0..2 {
             if look.cluster.is_some() || !id.is_set() || plan.progress.owner.turn {
                 break;
             }
             let ghosts = self.store.ghosts(&id.namespace).await?.remove(&id.namespace).unwrap_or_default();
-            look = self.kubernetes.look(id, &ghosts, fresh_disks).await?;
+            look = self.kubernetes.look(id, &ghosts, Purpose::Run(plan)).await?;
         }
         Ok(look)
     }
