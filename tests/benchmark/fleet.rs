@@ -1,0 +1,203 @@
+//! Whole resizes of one, 100 and 1,000 clusters of three claims, all in one namespace.
+
+use std::{
+    cell::Cell,
+    time::{Duration, Instant},
+};
+
+use sandbox::{Options, Scenario, StatefulSet};
+use serde_json::Value;
+use tokio::time::sleep;
+
+use crate::{
+    HEADROOM, baselines, durable, for_each,
+    meter::{Database, Metered, cpu_seconds},
+    report::{Report, Samples, Target},
+};
+
+pub struct Fleet {
+    pub scenario: Scenario,
+    pub names: Vec<String>,
+    gib: Cell<u32>,
+}
+
+impl Fleet {
+    pub async fn seed(scenario: Scenario, count: usize, set: impl Fn(&str) -> StatefulSet) -> Self {
+        eprintln!("seeding {count} clusters");
+        let names: Vec<_> = (0..count).map(|index| format!("db{index:04}")).collect();
+        for_each(&names, async |name| drop(scenario.statefulset(set(name).parallel()).await)).await;
+        Self { scenario, names, gib: Cell::new(10) }
+    }
+
+    async fn plain(count: usize) -> Self {
+        let scenario = Scenario::named(&durable(Options::default()).await, HEADROOM, "fleet").await;
+        Self::seed(scenario, count, |name| StatefulSet::new(name).replicas(3).volume("data", "10Gi")).await
+    }
+
+    /// A size that no cluster has yet, once the control plane has come to rest after the run before.
+    pub async fn next_size(&self) -> String {
+        let api_server = self.scenario.sandbox.control_plane.api_server.pid();
+        let (mut busy_until, mut cpu) = (Instant::now(), cpu_seconds(api_server));
+        // Longer than the age that Headroom wants a StatefulSet to have.
+        while busy_until.elapsed() < Duration::from_millis(2500) {
+            sleep(Duration::from_millis(500)).await;
+            if cpu_seconds(api_server) - std::mem::replace(&mut cpu, cpu_seconds(api_server)) > 0.15 {
+                busy_until = Instant::now();
+            }
+        }
+        self.gib.set(self.gib.get() + 1);
+        format!("{}Gi", self.gib.get())
+    }
+
+    /// Waits for what a plan waits for: every capacity reached and every pod adopted. It asks one
+    /// cluster at a time, from the last, so as to add little load.
+    async fn await_outcome(&self, names: &[String], size: &str) {
+        for name in names.iter().rev().take(crate::CONCURRENCY) {
+            self.scenario.await_ready(name).await;
+            for ordinal in 0..3 {
+                let reached = |claim: &Value| claim["status"]["capacity"]["storage"] == size;
+                self.scenario.await_object("pvc", &format!("data-{name}-{ordinal}"), reached).await;
+            }
+        }
+    }
+
+    pub async fn ask_all(&self, service: &Metered, size: &str) {
+        for_each(&self.names, async |name| drop(service.resize(name, size).await)).await;
+    }
+
+    /// Alternates Headroom with the floor, and returns Headroom's seconds and requests for each cluster.
+    async fn compare(&self, report: &mut Report, service: &Metered, runs: usize) -> (Samples, f64) {
+        let [mut headroom, mut floor, mut settled, mut requests, mut share] = Default::default();
+        let mut database = Database::of(&self.scenario).await;
+        let count = self.names.len();
+        for _ in 0..runs {
+            let size = self.next_size().await;
+            let before = (service.requests("").await, service.cpu_seconds(), Instant::now());
+            self.ask_all(service, &size).await;
+            database.await_success().await;
+            let took = before.2.elapsed().as_secs_f64();
+            Samples::push(&mut headroom, took);
+            Samples::push(&mut share, 100.0 * (service.cpu_seconds() - before.1) / took);
+            Samples::push(&mut requests, (service.requests("").await - before.0) / count as f64);
+
+            let size = self.next_size().await;
+            let writes = baselines::floor(&self.scenario, &self.names, &size).await;
+            let written = Instant::now();
+            self.await_outcome(&self.names, &size).await;
+            Samples::push(&mut floor, writes);
+            Samples::push(&mut settled, writes + written.elapsed().as_secs_f64());
+        }
+        report.ratio(&format!("{count} clusters"), &headroom, ("floor", &floor), "s", Target::AtMost(1.25));
+        report.ratio(
+            "the same, with the floor timed until its disks have grown",
+            &headroom,
+            ("floor", &settled),
+            "s",
+            Target::None,
+        );
+        report.row(
+            "the same: Headroom's own share of a core",
+            &share.show("%"),
+            "",
+            (share.median(), "%"),
+            Target::None,
+        );
+        (headroom, requests.median())
+    }
+}
+
+pub async fn small(report: &mut Report, runs: usize) {
+    let fleet = Fleet::plain(100).await;
+    let s = &fleet.scenario;
+    let service = Metered::start(s.service()).await;
+    let (headroom, requests) = fleet.compare(report, &service, runs).await;
+    report.per_cluster_of_100 = Some((headroom.median() / 100.0, requests));
+
+    let runbook = Samples(vec![baselines::runbook(s, &fleet.names, &fleet.next_size().await).await]);
+    let faster = (runbook.over(&headroom), "x faster");
+    report.row(
+        "100 clusters",
+        &headroom.show("s"),
+        &format!("runbook {:.0} s, one run", runbook.median()),
+        faster,
+        Target::AtLeast(10.0),
+    );
+
+    let (mut one, mut floor, size) = (Samples::default(), Samples::default(), fleet.next_size().await);
+    for pair in fleet.names.chunks(2).take(runs * 3) {
+        one.push(1000.0 * service.time_one(service.request(&pair[0], &size)).await);
+        floor.push(1000.0 * baselines::floor(s, &pair[1..], &size).await);
+        sleep(Duration::from_millis(500)).await;
+    }
+    report.ratio("One cluster, idle service", &one, ("floor", &floor), "ms", Target::AtMost(1.5));
+}
+
+pub async fn large(report: &mut Report, runs: usize) {
+    let fleet = Fleet::plain(1000).await;
+    let service = Metered::start(fleet.scenario.service()).await;
+    let (headroom, requests) = fleet.compare(report, &service, runs).await;
+    if let Some((seconds_of_100, requests_of_100)) = report.per_cluster_of_100 {
+        let (each, before) = (headroom.median(), seconds_of_100 * 1000.0);
+        report.row(
+            "Time per cluster at 1,000",
+            &format!("{each:.1} ms"),
+            &format!("{before:.1} ms at 100"),
+            (each / before, "x"),
+            Target::AtMost(1.2),
+        );
+        let growth = (requests / requests_of_100, "x");
+        report.row(
+            "Requests per cluster at 1,000",
+            &format!("{requests:.1}"),
+            &format!("{requests_of_100:.1} at 100"),
+            growth,
+            Target::AtMost(1.2),
+        );
+    }
+    drop(service);
+    burst_on_three_replicas(report, &fleet).await;
+}
+
+/// The whole burst is accepted before any worker runs, so that all of it stands before the urgent plan.
+async fn burst_on_three_replicas(report: &mut Report, fleet: &Fleet) {
+    let s = &fleet.scenario;
+    let urgent = Scenario::named(&s.sandbox, HEADROOM, "urgent").await;
+    urgent.statefulset(StatefulSet::new("db").replicas(3).volume("data", "10Gi")).await;
+    let front = Metered::start(s.service().args(&["--workers", "0"])).await;
+    fleet.ask_all(&front, &fleet.next_size().await).await;
+    drop(front);
+
+    let replicas = futures::future::join_all([(); 3].map(|()| Metered::start(s.service()))).await;
+    let mut database = Database::of(s).await;
+    let request = sandbox::proto::ResizeVolumeRequest {
+        namespace: "urgent".into(),
+        ..replicas[0].request("db", "20Gi")
+    };
+    let seconds = replicas[0].time_one(request).await;
+    let left = database.active().await as f64;
+    let started = Instant::now();
+    database.await_success().await;
+    let drained = format!("the burst took {:.0} s more", started.elapsed().as_secs_f64());
+    report.row(
+        "Urgent resize behind a burst of 1,000, one run",
+        &format!("{seconds:.1} s"),
+        &drained,
+        (left, " still active"),
+        Target::AtLeast(500.0),
+    );
+
+    let (mut shares, mut writes) = (Vec::new(), 0.0);
+    for replica in &replicas {
+        let deletes = replica.requests("verb=\"delete\",outcome=\"ok\"").await;
+        writes += deletes + replica.requests("verb=\"create\"").await;
+        shares.push(deletes.to_string());
+    }
+    let twice = (writes - 2.0 * 1001.0, " done twice");
+    report.row(
+        "The same, on three replicas: StatefulSets replaced by each",
+        &shares.join(", "),
+        "",
+        twice,
+        Target::AtMost(0.0),
+    );
+}

@@ -1,0 +1,120 @@
+//! A service whose requests, memory and processor time can be read.
+
+use std::{
+    ops::Deref,
+    time::{Duration, SystemTime},
+};
+
+use sandbox::{
+    Port, Scenario, Service, ServiceBuilder,
+    proto::{PlanState, ResizeVolumeRequest},
+};
+use sqlx::{Connection, PgConnection};
+
+pub struct Metered {
+    service: Service,
+    metrics: Port,
+}
+
+impl Deref for Metered {
+    type Target = Service;
+
+    fn deref(&self) -> &Service {
+        &self.service
+    }
+}
+
+impl Metered {
+    /// One caller stands for many here, so the limits on each caller are off.
+    pub async fn start(builder: ServiceBuilder) -> Self {
+        let metrics = Port::reserve();
+        let args = ["--metrics-listen", &metrics.to_string(), "--rate-limit", "0", "--max-calls", "0"];
+        let builder = std::env::vars()
+            .filter(|(name, _)| name.starts_with("HEADROOM_"))
+            .fold(builder, |builder, (name, value)| builder.env(&name, value));
+        Self { service: builder.all_namespaces().args(&args).start().await, metrics }
+    }
+
+    /// Calls to Kubernetes so far whose labels have this text. Watches are not calls.
+    pub async fn requests(&self, labels: &str) -> f64 {
+        let client = reqwest::Client::builder().no_proxy().build().unwrap();
+        let text = client
+            .get(format!("http://{}/metrics", self.metrics))
+            .send()
+            .await
+            .unwrap()
+            .text()
+            .await
+            .unwrap();
+        let calls: Vec<_> = text
+            .lines()
+            .filter(|line| line.starts_with("headroom_outside_calls_total{system=\"kubernetes\""))
+            .collect();
+        assert!(!calls.is_empty(), "no calls to Kubernetes among the metrics:\n{text}");
+        calls
+            .iter()
+            .filter(|line| line.contains(labels))
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
+    }
+
+    /// The most that was ever resident, in MiB.
+    pub fn peak_memory(&self) -> f64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
+        let line = status.lines().find(|line| line.starts_with("VmHWM")).unwrap();
+        line.split_whitespace().nth(1).unwrap().parse::<f64>().unwrap() / 1024.0
+    }
+
+    pub fn cpu_seconds(&self) -> f64 {
+        cpu_seconds(self.pid())
+    }
+
+    /// Seconds from the call to the plan's end.
+    pub async fn time_one(&self, request: ResizeVolumeRequest) -> f64 {
+        let started = SystemTime::now();
+        let plan = self.accepted(request).await;
+        assert_ne!(plan.state(), PlanState::Succeeded, "there was nothing to do");
+        let ended = SystemTime::try_from(self.succeeded(&plan).await.finish_time.unwrap()).unwrap();
+        ended.duration_since(started).unwrap().as_secs_f64()
+    }
+}
+
+pub fn cpu_seconds(pid: u32) -> f64 {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
+    let after_name = stat.rsplit_once(") ").unwrap().1;
+    // User and system time, in hundredths of a second.
+    after_name.split(' ').skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
+}
+
+pub struct Database(pub PgConnection);
+
+impl Database {
+    pub async fn of(scenario: &Scenario) -> Self {
+        Self(PgConnection::connect(&scenario.database_url).await.unwrap())
+    }
+
+    pub async fn count(&mut self, query: &'static str) -> i64 {
+        sqlx::query_scalar(query).fetch_one(&mut self.0).await.unwrap()
+    }
+
+    pub async fn active(&mut self) -> i64 {
+        self.count("SELECT count(*) FROM plans WHERE finish_time IS NULL").await
+    }
+
+    pub async fn await_none(&mut self, query: &'static str) {
+        let all_gone = async {
+            while self.count(query).await > 0 {
+                tokio::time::sleep(Duration::from_millis(25)).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(1800), all_gone).await.expect(query);
+    }
+
+    /// Waits until every plan has ended. Each must have succeeded, with no step left out.
+    pub async fn await_success(&mut self) {
+        self.await_none("SELECT count(*) FROM plans WHERE finish_time IS NULL").await;
+        let others =
+            "SELECT count(*) FROM plans WHERE state <> 'succeeded' OR progress->'owner'->'skipped' = 'true'";
+        assert_eq!(self.count(others).await, 0, "some plans did not succeed whole");
+    }
+}

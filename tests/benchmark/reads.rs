@@ -1,0 +1,103 @@
+//! ListClusters against kubectl, and GetPlan against pgbench.
+
+use std::time::{Duration, Instant};
+
+use sandbox::{
+    Output, Scenario,
+    proto::{GetPlanRequest, ListClustersRequest, storage_service_client::StorageServiceClient},
+    tool,
+};
+
+use crate::{
+    CONCURRENCY,
+    meter::{Database, Metered},
+    report::{Report, Samples, Target},
+    scale::CLUSTERS,
+};
+
+const SECONDS: u64 = 4;
+
+pub async fn list_clusters(report: &mut Report, s: &Scenario, service: &Metered, runs: usize) {
+    let (mut headroom, mut kubectl, mut requests) = (Samples::default(), Samples::default(), 0.0);
+    for _ in 0..runs {
+        let about_objects = async || service.requests("").await - service.requests("verb=\"discover\"").await;
+        let (before, started) = (about_objects().await, Instant::now());
+        let (mut request, mut count) = (ListClustersRequest { page_size: 1000, ..Default::default() }, 0);
+        loop {
+            let page = service.client().list_clusters(request.clone()).await.unwrap().into_inner();
+            count += page.clusters.len();
+            request.page_token = page.next_page_token;
+            if request.page_token.is_empty() {
+                break;
+            }
+        }
+        headroom.push(started.elapsed().as_secs_f64());
+        requests += about_objects().await - before;
+        assert!(count >= CLUSTERS, "listed {count} clusters");
+
+        let started = Instant::now();
+        s.run("kubectl", &["get", "sts,pvc", "-A", "-o", "json"]).await.ok();
+        kubectl.push(started.elapsed().as_secs_f64());
+    }
+    let faster = (kubectl.over(&headroom), "x faster");
+    report.row(
+        "ListClusters, all pages of 10,000",
+        &headroom.show("s"),
+        &format!("kubectl {}", kubectl.show("s")),
+        faster,
+        Target::AtLeast(50.0),
+    );
+    report.row("the same: requests for objects", "", "", (requests, ""), Target::AtMost(0.0));
+}
+
+pub async fn get_plan(
+    report: &mut Report,
+    s: &Scenario,
+    service: &Metered,
+    database: &mut Database,
+    runs: usize,
+) {
+    let one = "SELECT id::text FROM plans WHERE finish_time IS NULL LIMIT 1";
+    let id: String = sqlx::query_scalar(one).fetch_one(&mut database.0).await.unwrap();
+    // Taken from the server, so that it is the very statement that GetPlan ran.
+    service.plan(&id).await;
+    let last = "SELECT query FROM pg_stat_activity WHERE application_name = 'headroom' AND query LIKE 'SELECT id, intent%' ORDER BY query_start DESC";
+    let statement: String = sqlx::query_scalar(last).fetch_one(&mut database.0).await.unwrap();
+    let script = s.sandbox.directory("pgbench").join("get_plan.sql");
+    std::fs::write(&script, format!("{};", statement.replace("$1", ":id").replace("$2", ":id"))).unwrap();
+
+    let (mut headroom, mut pgbench) = (Samples::default(), Samples::default());
+    for _ in 0..runs {
+        let end = Instant::now() + Duration::from_secs(SECONDS);
+        let callers = (0..CONCURRENCY).map(|_| {
+            let (mut client, id) = (StorageServiceClient::new(service.channel()), id.clone());
+            tokio::spawn(async move {
+                let mut calls = 0.0;
+                while Instant::now() < end {
+                    client.get_plan(GetPlanRequest { id: id.clone() }).await.unwrap();
+                    calls += 1.0;
+                }
+                calls
+            })
+        });
+        headroom
+            .push(futures::future::try_join_all(callers).await.unwrap().iter().sum::<f64>() / SECONDS as f64);
+
+        let mut command = s.sandbox.command(tool("pgbench").await);
+        command.args([
+            "-n",
+            "-M",
+            "prepared",
+            "-j",
+            "2",
+            "-c",
+            &CONCURRENCY.to_string(),
+            "-T",
+            &SECONDS.to_string(),
+        ]);
+        command.args(["-D", &format!("id={id}"), "-f"]).arg(&script).arg(&s.database_url);
+        let output = Output::of(command).await.ok();
+        pgbench.push(output.split_once("tps = ").unwrap().1.split(' ').next().unwrap().parse().unwrap());
+    }
+    report.ratio("GetPlan, 32 callers", &headroom, ("pgbench", &pgbench), "/s", Target::AtLeast(0.5));
+}
