@@ -52,10 +52,10 @@ pub fn command(target: &Target, words: &[&str]) -> String {
     shell(&all)
 }
 
-/// A command of kubectl itself, for the same Kubernetes and namespace.
+/// A command of kubectl itself, for the same Kubernetes.
 fn kubectl(session: &Session, words: &[&str]) -> String {
     let kubeconfig = session.target.kubeconfig.as_ref().map(|path| path.to_string_lossy());
-    let mut all = [&["kubectl"][..], words, &["-n", &session.namespace]].concat();
+    let mut all = [&["kubectl"][..], words].concat();
     all.extend(session.target.context.iter().flat_map(|context| ["--context", context]));
     all.extend(kubeconfig.iter().flat_map(|path| ["--kubeconfig", path]));
     shell(&all)
@@ -119,6 +119,7 @@ pub fn for_resize(session: &Session, args: &Resize, failure: Failure) -> Failure
     let choices = choices(&failure);
     let names = choices.iter().map(|name| changed(&|args| args.name = name.clone()));
     let volumes = choices.iter().map(|name| changed(&|args| args.volume = Some(name.clone())));
+    let safe_size = failure.detail("smallestSafeSize").map(str::to_owned);
     let claims_only = [changed(&|args| args.claims_only = true)];
 
     match failure.reason().to_owned().as_str() {
@@ -148,12 +149,16 @@ pub fn for_resize(session: &Session, args: &Resize, failure: Failure) -> Failure
         "MANAGED_BY_GITOPS" => {
             failure.next("Once the sync is suspended:", [changed(&|args| args.override_gitops = true)])
         }
+        "UNSAFE_FOR_OWNER" if safe_size.is_some() => {
+            failure.next("The smallest safe size:", [changed(&|args| args.size = safe_size.clone())])
+        }
         "UNKNOWN_OWNER" if !args.claims_only => {
             failure.next("If its owner tolerates claims that grew without it:", claims_only)
         }
-        "QUOTA_EXCEEDED" => {
-            failure.next("To see the limits:", [kubectl(session, &["describe", "resourcequota,limitrange"])])
-        }
+        "QUOTA_EXCEEDED" => failure.next(
+            "To see the limits:",
+            [kubectl(session, &["describe", "resourcequota,limitrange", "-n", &session.namespace])],
+        ),
         "CLASS_NOT_EXPANDABLE" => {
             failure.next("To see the classes:", [kubectl(session, &["get", "storageclass"])])
         }

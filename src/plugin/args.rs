@@ -80,6 +80,9 @@ pub struct Target {
     /// How long to keep trying one call
     #[arg(long, global = true, value_name = "DURATION", default_value = "30s", value_parser = duration)]
     pub request_timeout: Duration,
+    /// How many clusters or plans to fetch in one call
+    #[arg(long, global = true, value_name = "N", default_value_t = 500, value_parser = clap::value_parser!(u16).range(1..))]
+    pub chunk_size: u16,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]

@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep, timeout, timeout_at};
 use tonic::{Request, Response, Status, transport::Channel};
 
 use super::{
+    args::Target,
     connect::Dialer,
     encode::printable,
     failure::{Exit, Failure},
@@ -21,12 +22,12 @@ type Stub = StorageServiceClient<Channel>;
 
 /// A page of clusters or plans with many claims each can pass gRPC's default of 4 MiB.
 const LARGEST_ANSWER: usize = 256 << 20;
-const PAGE_SIZE: u16 = 500;
 
 pub struct Client {
     dialer: Dialer,
     stub: Option<Stub>,
     patience: Duration,
+    page_size: u16,
     /// Whether a call is tried more than once.
     pub retries: bool,
 }
@@ -39,8 +40,14 @@ pub enum Seen<'a> {
 }
 
 impl Client {
-    pub fn new(dialer: Dialer, patience: Duration) -> Self {
-        Self { dialer, stub: None, patience, retries: true }
+    pub fn new(dialer: Dialer, target: &Target) -> Self {
+        Self {
+            dialer,
+            stub: None,
+            patience: target.request_timeout,
+            page_size: target.chunk_size,
+            retries: true,
+        }
     }
 
     /// Sends the same request until it is answered or `--request-timeout` is over.
@@ -97,7 +104,7 @@ impl Client {
         &mut self,
         mut request: ListClustersRequest,
     ) -> Result<ListClustersResponse, Failure> {
-        request.page_size = PAGE_SIZE.into();
+        request.page_size = self.page_size.into();
         let mut all = ListClustersResponse::default();
         loop {
             let page =
@@ -121,7 +128,8 @@ impl Client {
     ) -> Result<ListPlansResponse, Failure> {
         let mut plans = Vec::new();
         loop {
-            request.page_size = u16::try_from(limit - plans.len()).unwrap_or(PAGE_SIZE).min(PAGE_SIZE).into();
+            request.page_size =
+                u16::try_from(limit - plans.len()).unwrap_or(self.page_size).min(self.page_size).into();
             let page =
                 self.call(request.clone(), async |stub, request| stub.list_plans(request).await).await?;
             plans.extend(page.plans);

@@ -2,7 +2,7 @@
 
 use console::Style;
 
-use super::{advice::short, screen::Screen, units};
+use super::{screen::Screen, units};
 use crate::proto::{ClaimState, Message, Plan, PlanClaim, PlanState, Step, StepState};
 
 /// What a resize would do.
@@ -30,7 +30,7 @@ pub fn preview(screen: &Screen, plan: &Plan) -> String {
 pub fn details(screen: &Screen, plan: &Plan) -> String {
     let waiting = plan.waiting.as_ref().map(|waiting| {
         let since = units::between(waiting.since, None);
-        screen.wrap("Waiting:    ", &format!("for {since}. {}", waiting.message))
+        screen.wrap("Waiting:    ", &format!("for {since}: {}", waiting.message))
     });
     let facts =
         [
@@ -46,11 +46,12 @@ pub fn details(screen: &Screen, plan: &Plan) -> String {
             (!plan.reason.is_empty()).then(|| screen.wrap("Reason:     ", &plan.reason)),
             plan.finish_time.map(|end| format!("Ended:      {}", units::instant(Some(end)))),
         ];
-    let troubles = plan.claims.iter().filter(|claim| !claim.message.is_empty());
+    let told = plan.waiting.as_ref().map_or("", |waiting| &waiting.message);
+    let troubles = plan.claims.iter().filter(|claim| !told.contains(&claim.message));
     let history = plan.history.iter().map(|entry| {
         let repeats = if entry.count > 1 { format!(" (x{})", entry.count) } else { String::new() };
         let text = format!("{}{repeats}: {}", entry.reason, entry.message);
-        screen.wrap(&format!("  {:>4}  ", units::between(entry.first_time, None)), &text)
+        screen.wrap(&format!("  {:>4} ago  ", units::between(entry.first_time, None)), &text)
     });
     paragraphs([
         facts.into_iter().flatten().collect::<Vec<_>>().join("\n"),
@@ -104,11 +105,6 @@ pub fn state_style(plan: &Plan) -> Style {
         PlanState::Failed => Style::new().red(),
         _ => Style::new(),
     }
-}
-
-pub fn success(plan: &Plan) -> String {
-    let took = units::between(plan.create_time, plan.finish_time);
-    format!("Plan {} succeeded in {took}. {}.", short(&plan.id), subject(plan))
 }
 
 /// How far each of `shown` has come.

@@ -129,5 +129,5 @@ fn status(cluster: &Cluster, volume: &Volume) -> String {
     }
     let obstacle = volume.why_not.as_ref().map(|why| why.reason.as_str());
     let marks: Vec<_> = volume.drifted.then_some("Drifted").into_iter().chain(obstacle).collect();
-    if marks.is_empty() { "OK".to_owned() } else { marks.join(",") }
+    if marks.is_empty() { "Resizable".to_owned() } else { marks.join(",") }
 }

@@ -87,7 +87,7 @@ struct Session {
 impl Session {
     async fn open(target: Target, output: Output) -> Result<Self, Failure> {
         let (dialer, namespace) = connect::prepare(&target).await?;
-        Ok(Self { client: Client::new(dialer, target.request_timeout), target, namespace, output })
+        Ok(Self { client: Client::new(dialer, &target), target, namespace, output })
     }
 
     /// The namespace of a listing; empty for all.

@@ -1,9 +1,9 @@
 //! Following a plan: redrawn on a terminal, a line for each change in a pipe.
 
-use std::time::Duration;
+use std::{cell::RefCell, pin::pin, time::Duration};
 
 use console::Style;
-use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
+use tokio::time::MissedTickBehavior;
 
 use super::{
     Session, advice,
@@ -12,10 +12,12 @@ use super::{
     describe, encode,
     failure::{Exit, Failure},
     plans,
-    screen::Screen,
+    screen::{Canvas, Screen},
     units, unless_interrupted,
 };
 use crate::proto::{ClaimState, Message, Plan, PlanState, StepState};
+
+const REDRAW: Duration = Duration::from_millis(150);
 
 /// What the caller wants of a watch.
 pub struct Follow<'a> {
@@ -30,22 +32,32 @@ pub struct Follow<'a> {
 pub async fn follow(session: &mut Session, mut plan: Plan, how: Follow<'_>) -> Result<(), Failure> {
     let (screen, output, id) = (session.narration(), session.output, plan.id.clone());
     let streams = how.every_change && matches!(output, Output::Json | Output::Yaml);
-    let mut view = View::new(screen.clone(), streams);
+    let view = RefCell::new(View::new(screen.clone(), streams));
     let mut printed = if streams { plans::print_for_programs(&plan, output, true) } else { Ok(()) };
-    view.show(&plan);
+    view.borrow_mut().show(&plan);
 
     let mut stopped = None;
     if !has_ended(&plan) {
         let watch = session.client.watch(&id, |seen| match seen {
-            Seen::Outage(failure) => view.outage(failure),
+            Seen::Outage(failure) => view.borrow_mut().outage(failure),
             Seen::Plan(latest) => {
                 if streams && *latest != plan && printed.is_ok() {
                     printed = plans::print_for_programs(latest, output, true);
                 }
-                view.show(latest);
+                view.borrow_mut().show(latest);
                 plan = latest.clone();
             }
         });
+        let watch = async {
+            let (mut watch, mut ticks) = (pin!(watch), tokio::time::interval(REDRAW));
+            ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
+            loop {
+                tokio::select! {
+                    outcome = &mut watch => break outcome,
+                    _ = ticks.tick() => view.borrow_mut().tick(),
+                }
+            }
+        };
         let limit = how.timeout.unwrap_or(Duration::MAX);
         stopped = match unless_interrupted(tokio::time::timeout(limit, watch)).await {
             Some(Ok(outcome)) => outcome.err(),
@@ -56,7 +68,7 @@ pub async fn follow(session: &mut Session, mut plan: Plan, how: Follow<'_>) -> R
             None => Some(Failure::new(Exit::Interrupted, "Stopped watching.")),
         };
     }
-    view.finish();
+    view.into_inner().finish();
     printed?;
     if output.is_for_programs() && !streams {
         plans::print_for_programs(&plan, output, false)?;
@@ -65,7 +77,7 @@ pub async fn follow(session: &mut Session, mut plan: Plan, how: Follow<'_>) -> R
     let plan = encode::harmless(&plan)?;
     let notices = describe::notices(&screen, plan.notices.iter().filter(|notice| !how.told.contains(notice)));
     if !notices.is_empty() {
-        screen.say(&notices);
+        screen.say(&format!("{notices}\n"));
     }
     let short = advice::short(&plan.id);
     let command = |words: &[&str]| [advice::command(&session.target, words)];
@@ -76,7 +88,8 @@ pub async fn follow(session: &mut Session, mut plan: Plan, how: Follow<'_>) -> R
     }
     match plan.state() {
         PlanState::Succeeded => {
-            screen.say(&screen.paint(&screen.wrap("", &describe::success(&plan)), Style::new().green()));
+            let took = units::between(plan.create_time, plan.finish_time);
+            screen.say(&screen.paint(&format!("Plan {short} succeeded in {took}."), Style::new().green()));
             Ok(())
         }
         PlanState::Cancelled => {
@@ -93,63 +106,54 @@ pub async fn follow(session: &mut Session, mut plan: Plan, how: Follow<'_>) -> R
 
 struct View {
     screen: Screen,
-    live: Option<ProgressBar>,
+    /// `None` where changes are printed as lines.
+    live: Option<Canvas>,
     last: Plan,
-    in_outage: bool,
+    outage: Option<String>,
+    ticks: usize,
 }
 
 impl View {
     /// With `shared`, other output goes to the same terminal and would be drawn over.
     fn new(screen: Screen, shared: bool) -> Self {
-        let live = (screen.is_live() && !shared).then(|| {
-            let style = ProgressStyle::with_template("{msg}\n{spinner} {elapsed}  {prefix}")
-                .unwrap_or_else(|_| ProgressStyle::default_spinner())
-                .tick_chars(screen.symbol("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏ ", "|/-\\ "));
-            let bar = ProgressBar::with_draw_target(None, ProgressDrawTarget::term(screen.term.clone(), 15));
-            let bar = bar.with_style(style).with_finish(ProgressFinish::AndClear);
-            bar.enable_steady_tick(Duration::from_millis(120));
-            bar
-        });
-        Self { screen, live, last: Plan::default(), in_outage: false }
+        let live = (screen.is_live() && !shared).then(|| Canvas::on(screen.clone()));
+        Self { screen, live, last: Plan::default(), outage: None, ticks: 0 }
     }
 
     fn show(&mut self, plan: &Plan) {
         // The same conversion fails again when the watch ends, and is reported there.
         let Ok(plan) = encode::harmless(plan) else { return };
-        match &self.live {
-            Some(bar) => {
-                bar.set_prefix("Ctrl-C stops watching, not the plan.");
-                bar.set_message(frame(&self.screen, &plan, self.screen.term.size().0.into()));
-            }
-            None => {
-                let back = self.in_outage.then(|| "Reconnected.".to_owned());
-                back.into_iter().chain(changes(&self.last, &plan)).for_each(|line| self.screen.say(&line));
-            }
+        let back = self.outage.take().map(|_| "Reconnected.".to_owned());
+        if self.live.is_none() {
+            back.into_iter().chain(changes(&self.last, &plan)).for_each(|line| self.screen.say(&line));
         }
-        (self.last, self.in_outage) = (plan, false);
+        self.last = plan;
     }
 
     fn outage(&mut self, failure: &Failure) {
         let line = format!("Reconnecting: {}", encode::printable(&failure.message));
-        match &self.live {
-            Some(bar) => {
-                let room = usize::from(self.screen.term.size().1).saturating_sub(10);
-                bar.set_prefix(
-                    self.screen.paint(&console::truncate_str(&line, room, "..."), Style::new().yellow()),
-                );
-            }
-            None if !self.in_outage => self.screen.say(&line),
-            None => {}
+        if self.live.is_none() && self.outage.is_none() {
+            self.screen.say(&line);
         }
-        self.in_outage = true;
+        self.outage = Some(line);
+    }
+
+    fn tick(&mut self) {
+        let Some(canvas) = &mut self.live else { return };
+        self.ticks = self.ticks.wrapping_add(1);
+        let spinner =
+            self.screen.symbol("⠋⠙⠸⠴⠦⠇", "|/-\\").chars().cycle().nth(self.ticks % 12).unwrap_or(' ');
+        let status = self.outage.as_deref().unwrap_or("Ctrl-C stops watching, not the plan.");
+        let style = if self.outage.is_some() { Style::new().yellow() } else { Style::new().dim() };
+        let status = self.screen.paint(&self.screen.wrap(&format!("{spinner} "), status), style);
+        let height = usize::from(self.screen.term.size().0).saturating_sub(status.lines().count());
+        canvas.draw(&format!("{}\n\n{status}", frame(&self.screen, &self.last, height)));
     }
 
     /// Leaves the last state on the terminal, with every claim.
     fn finish(self) {
-        let Some(bar) = self.live else { return };
-        bar.finish_and_clear();
-        // Overwrites the "^C" that the terminal may have echoed.
-        let _ = self.screen.term.clear_line();
+        let Some(mut canvas) = self.live else { return };
+        canvas.draw("");
         self.screen.say(&format!("{}\n", frame(&self.screen, &self.last, usize::MAX)));
     }
 }
@@ -158,8 +162,8 @@ impl View {
 fn frame(screen: &Screen, plan: &Plan, height: usize) -> String {
     let steps = plan.steps.iter().map(|step| describe::step(screen, step)).collect::<Vec<_>>().join("\n");
     let waiting = plan.waiting.as_ref().map(|waiting| {
-        let since = units::instant(waiting.since);
-        screen.wrap("", &format!("Waiting since {since} ({}): {}", waiting.reason, waiting.message))
+        let since = units::between(waiting.since, None);
+        screen.wrap("", &format!("Waiting for {since} ({}): {}", waiting.reason, waiting.message))
     });
     let below = describe::paragraphs([steps, waiting.unwrap_or_default()]);
 

@@ -103,6 +103,38 @@ impl Screen {
     }
 }
 
+/// Lines on a terminal that can be drawn again in place.
+///
+/// The cursor rests at the start of the line below them. Progress-bar crates leave it in the last
+/// column, where the echo of a Ctrl-C wraps and the next redraw misses by a line.
+pub struct Canvas {
+    screen: Screen,
+    rows: usize,
+}
+
+impl Canvas {
+    pub fn on(screen: Screen) -> Self {
+        Self { screen, rows: 0 }
+    }
+
+    /// Lines that do not fit the terminal's height are left out, since the cursor cannot reach them again.
+    pub fn draw(&mut self, text: &str) {
+        let (height, width) = self.screen.term.size();
+        let mut out =
+            if self.rows > 0 { format!("\r\x1b[{}A\x1b[J", self.rows) } else { "\r\x1b[J".to_owned() };
+        self.rows = 0;
+        for line in text.lines() {
+            let rows = measure_text_width(line).div_ceil(usize::from(width).max(1)).max(1);
+            if self.rows + rows >= height.into() {
+                break;
+            }
+            self.rows += rows;
+            out.extend([line, "\n"]);
+        }
+        let _ = self.screen.term.write_str(&out);
+    }
+}
+
 fn wrap(prefix: &str, text: &str, width: usize) -> String {
     let indent = measure_text_width(prefix);
     let (mut wrapped, mut column) = (prefix.to_owned(), indent);
