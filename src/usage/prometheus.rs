@@ -99,3 +99,46 @@ fn root_cause(error: reqwest::Error) -> anyhow::Error {
         false => anyhow!("{}", anyhow::Error::new(error.without_url()).root_cause()),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use axum::{Router, routing::get};
+    use http::HeaderMap;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_rotated_token_reaches_a_proxy_under_its_path_and_odd_values_are_left_out() {
+        sandbox::background();
+        let echo = async |headers: HeaderMap| {
+            let series = |value| {
+                let labels = serde_json::json!({"namespace": headers["authorization"].to_str().unwrap(), "persistentvolumeclaim": value});
+                serde_json::json!({"metric": labels, "value": [1.5, value]})
+            };
+            let result = ["7", "NaN", "+Inf"].map(series);
+            serde_json::json!({"status": "success", "data": {"result": result}}).to_string()
+        };
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}/thanos/", listener.local_addr().unwrap());
+        tokio::spawn(
+            axum::serve(listener, Router::new().route("/thanos/api/v1/query", get(echo))).into_future(),
+        );
+
+        let file = std::env::temp_dir().join(format!("headroom-token-{}", uuid::Uuid::new_v4()));
+        let args = UsageArgs {
+            prometheus_url: None,
+            prometheus_selector: None,
+            prometheus_token_file: Some(file.clone()),
+            prometheus_ca_file: None,
+            prometheus_timeout: sandbox::PATIENCE,
+        };
+        let prometheus = Prometheus::new(&url, &args).unwrap();
+        for token in ["first", "second"] {
+            fs::write(&file, format!("{token}\n")).unwrap();
+            let samples = prometheus.query("up", 0).await;
+            fs::remove_file(&file).unwrap();
+            let labels = Labels { namespace: format!("Bearer {token}"), persistentvolumeclaim: "7".into() };
+            assert_eq!(samples.unwrap(), Samples::from([(labels, 7.0)]));
+        }
+    }
+}
