@@ -12,6 +12,7 @@ pub mod ec2;
 mod identity;
 mod kubernetes;
 mod objects;
+pub mod operators;
 mod port;
 mod port_forward;
 mod postgres;

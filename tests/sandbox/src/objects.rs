@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::{Disks, kubernetes::text};
 
 /// Applies a JSON merge patch.
-fn merge(target: &mut Value, patch: Value) {
+pub(crate) fn merge(target: &mut Value, patch: Value) {
     let Value::Object(fields) = patch else { return *target = patch };
     if !target.is_object() {
         *target = json!({});
