@@ -33,6 +33,10 @@ mod usage;
 #[cfg(feature = "server")]
 mod worker;
 
+#[cfg(all(test, feature = "server"))]
+#[path = "../tests/simulation/mod.rs"]
+mod simulation;
+
 #[cfg(feature = "server")]
 pub use cli::server_main;
 pub use plugin::main as plugin_main;

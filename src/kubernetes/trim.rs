@@ -141,6 +141,9 @@ fn stateful_set(raw: &Value) -> StatefulSet {
             .filter(owns_policy)
             .map(|entry| text(&entry["manager"]))
             .collect(),
+        policy_by_others: items(&metadata["managedFields"])
+            .filter(owns_policy)
+            .any(|entry| !is_our_entry(entry)),
         written_by_us: items(&metadata["managedFields"]).any(is_our_entry),
         keep: keeps("annotations") || keeps("labels"),
         finalizers: items(&metadata["finalizers"]).map(text).collect(),
@@ -197,6 +200,10 @@ fn pod(raw: &Value) -> Option<Pod> {
         claims,
         scheduled: raw["spec"]["nodeName"].is_string(),
         finished: matches!(raw["status"]["phase"].as_str(), Some("Succeeded" | "Failed")),
+        adopted: items(&raw["metadata"]["managedFields"])
+            .filter(|entry| !entry["fieldsV1"]["f:metadata"]["f:ownerReferences"].is_null())
+            .filter_map(|entry| time(&entry["time"]))
+            .max(),
     })
 }
 

@@ -100,7 +100,7 @@ impl Kubernetes {
             |on: &bool| json!({"metadata": {"annotations": {FENCE_ANNOTATION: on.then_some("true")}}});
         let references = |reference: Value| json!({"metadata": {"ownerReferences": [reference]}});
         Some(match action {
-            Action::ModifyDisk { .. } => return None,
+            Action::ModifyDisk { .. } | Action::TakeTurn => return None,
             Action::Request { claim, size } => patch(
                 Kind::Claim,
                 &claim.meta,

@@ -99,6 +99,8 @@ pub struct StatefulSet {
     pub deletes_claims: bool,
     /// The field managers that own `whenDeleted`.
     pub retention_managers: Vec<String>,
+    /// One of them is not Headroom.
+    pub policy_by_others: bool,
     /// Headroom's own field manager owns some of its fields.
     pub written_by_us: bool,
     /// Marked `headroom.io/keep-statefulset`.
@@ -209,6 +211,8 @@ pub struct Pod {
     pub claims: Vec<String>,
     pub scheduled: bool,
     pub finished: bool,
+    /// When the manager of its owner references last wrote to it.
+    pub adopted: Option<Timestamp>,
 }
 
 /// A Warning event about resizing a claim.

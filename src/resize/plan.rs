@@ -212,6 +212,11 @@ pub enum OwnerStep {
 pub struct Armed {
     pub uid: String,
     pub version: Version,
+    #[serde(default)]
+    pub generation: i64,
+    /// How many writes on this version may have been sent without being refused.
+    #[serde(default)]
+    pub unanswered: u32,
 }
 
 /// A StatefulSet whose `whenDeleted: Delete` the plan has switched off.
@@ -241,6 +246,9 @@ pub struct Replacement {
     pub stage: Stage,
     /// The UID of the set that took its place.
     pub successor: Option<String>,
+    /// One look has found neither a set nor anything orphaned.
+    #[serde(default)]
+    pub missed: bool,
     /// When its `currentRevision` was put back, each time.
     pub revision_writes: Vec<Timestamp>,
 }

@@ -188,6 +188,7 @@ impl Worker<'_> {
     /// A call without a precondition gets no longer than is `left` of the lease.
     async fn send(&self, action: &Action, sight: &Sight, left: Duration) -> Sent {
         let sent = match (action, &self.pool.ebs) {
+            (Action::TakeTurn, _) => return Sent::Applied,
             (Action::ModifyDisk { disk, change, .. }, Some(ebs)) => {
                 ebs.modify(disk, change, left).await.map_or_else(Sent::Ebs, |()| Sent::Applied)
             }

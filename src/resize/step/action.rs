@@ -44,6 +44,8 @@ pub enum Action {
     ProbeCopy {
         set: Arc<StatefulSet>,
     },
+    /// Sends nothing. Storing the plan is what takes the cluster's turn.
+    TakeTurn,
     Retain {
         set: Arc<StatefulSet>,
     },
@@ -143,12 +145,18 @@ impl Action {
         matches!(
             self,
             Self::ModifyDisk { .. }
+                | Self::TakeTurn
                 | Self::Retain { .. }
                 | Self::Disown { .. }
                 | Self::Delete { .. }
                 | Self::Raise(_)
                 | Self::Pause(_)
         )
+    }
+
+    /// Whether it depends on the armed version, and would do harm by landing after the plan has let go.
+    pub fn is_armed(&self) -> bool {
+        matches!(self, Self::Retain { .. } | Self::Delete { .. } | Self::Pause(_))
     }
 
     pub fn key(&self) -> Key {
@@ -162,6 +170,7 @@ impl Action {
             | Self::MarkNodePending { claim, .. }
             | Self::Disown { claim, .. }
             | Self::Reown { claim, .. } => format!("claim {}", claim.meta.name),
+            Self::TakeTurn => "the cluster's turn".into(),
             Self::ModifyDisk { disk, .. } => disk.to_string(),
             Self::GrowPv { pv, .. } => format!("PersistentVolume {}", pv.meta.name),
             Self::Probe { set, .. }
@@ -193,6 +202,7 @@ impl Action {
             Self::Probe { .. } | Self::ProbeCopy { .. } | Self::Create { .. } => "create",
             Self::Retain { .. } | Self::RestorePolicy { .. } => "change the retention policy of",
             Self::Disown { .. } | Self::Reown { .. } => "change the owner references of",
+            Self::TakeTurn => "take",
             Self::Delete { .. } => "delete",
             Self::RestoreFields { .. } | Self::RestorePolicyManagers { .. } => "restore the managedFields of",
             Self::RestoreRevision { .. } => "restore the currentRevision of",

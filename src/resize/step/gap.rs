@@ -93,7 +93,7 @@ impl<'a> Step<'a> {
     }
 
     /// Goes on if the set is not to come back.
-    fn create(&mut self, workload: Option<&Workload>, replacement: &Replacement) -> Flow {
+    fn create(&mut self, workload: Option<&Workload>, replacement: &mut Replacement) -> Flow {
         let set = &replacement.set;
         let deleted = self.memory.deleted.as_ref().filter(|(uid, _)| *uid == set.meta.uid);
         if deleted.is_none() {
@@ -103,7 +103,9 @@ impl<'a> Step<'a> {
                 workload.pods.iter().any(|pod| pod.meta.owners.is_empty() && !pod.meta.deleting)
             });
             if !orphaned_pod && !self.seen.orphaned_revisions.contains(&set.meta.name) {
-                return Continue(());
+                // A successor can arrive and adopt them between the reads of one look, so it takes two.
+                let again = std::mem::replace(&mut replacement.missed, true);
+                return if again { Continue(()) } else { Break(Stop::Next(Next::Look)) };
             }
         }
         if self.seen.namespace_going || self.seen.cluster.is_none() {

@@ -48,6 +48,13 @@ impl Memory {
             self.deleted = None;
         }
 
+        if let Some(armed) = &mut plan.progress.owner.armed
+            && action.is_armed()
+            && matches!(sent, Sent::Refused { .. } | Sent::Withheld(_))
+        {
+            armed.unanswered = armed.unanswered.saturating_sub(1);
+        }
+
         let what = action.describe();
         match sent {
             Sent::Applied => self.applied(&mut plan.progress, action, now),
@@ -85,6 +92,7 @@ impl Memory {
         let owner = &mut progress.owner;
         match action {
             Action::Probe { set, .. } => _ = self.probed.insert((set.meta.uid.clone(), set.meta.generation)),
+            Action::TakeTurn => self.stale = true,
             Action::ProbeCopy { .. } => self.copy_probed = true,
             Action::Delete { set, .. } => {
                 (self.created, self.copy_probed) = (false, false);
@@ -98,6 +106,7 @@ impl Memory {
                     .filter(|replacement| replacement.set.meta.name == set.meta.name);
                 ours.for_each(|replacement| replacement.revision_writes.push(now));
             }
+            Action::Pause(_) => owner.pause.iter_mut().for_each(|paused| paused.applied = true),
             Action::Unpause(_) => owner.pause = None,
             _ => {}
         }
@@ -157,6 +166,14 @@ impl Memory {
                     format!("{cause}; the next server-side apply needs --force-conflicts"),
                 );
                 self.waived.insert(action.key());
+            }
+            Action::FenceSet { .. } | Action::FenceResource { .. }
+                if progress.owner.armed.as_ref().is_some_and(|armed| armed.unanswered > 0) =>
+            {
+                let message = format!(
+                    "{cause}. An earlier write that got no answer can land until that object changes; allow this one, or edit the object in any way"
+                );
+                self.set_back(action, Blocker::KubernetesRefused, message);
             }
             Action::FenceSet { .. } | Action::FenceResource { .. } => _ = self.waived.insert(action.key()),
             _ => self.set_back(

@@ -130,6 +130,9 @@ type Flow<T = ()> = ControlFlow<Stop, T>;
 
 impl Step<'_> {
     fn decide(&mut self) -> Flow<Stop> {
+        if self.seen.live {
+            self.forget_defeated();
+        }
         self.put_back()?;
 
         let seen = self.seen;
@@ -213,12 +216,15 @@ impl Step<'_> {
                 Action::GrowPv { pv, .. } => pv.claim.as_ref().is_some_and(|(_, name)| is_open(name)),
                 _ => false,
             });
-            self.send(hand_overs.collect())?;
-            let modifying = survey.waits.into_iter().find(|wait| {
-                wait.on.reason == Blocker::EbsModifying
+            // A fault that passes is waited out. A refusal is not, or the plan could never be stopped.
+            let mut waits = self.send(hand_overs.collect())?;
+            waits.retain(|wait| wait.on.reason == Blocker::KubernetesUnavailable);
+            waits.extend(survey.waits.into_iter().filter(|wait| {
+                use Blocker::{EbsBusy, EbsModifying, EbsThrottled, EbsUnavailable};
+                matches!(wait.on.reason, EbsModifying | EbsBusy | EbsThrottled | EbsUnavailable)
                     && open.iter().any(|claim| claim.message == wait.on.message)
-            });
-            if let Some(wait) = modifying {
+            }));
+            if let Some(wait) = most_pressing(waits) {
                 return Continue(Stop::Wait(wait));
             }
         }
@@ -270,6 +276,9 @@ impl Step<'_> {
             }
             if let (Action::ModifyDisk { before, .. }, Some(claim)) = (&action, claim) {
                 claim.disk.get_or_insert_default().about_to_ask(*before, self.now);
+            }
+            if let Some(armed) = self.progress.owner.armed.as_mut().filter(|_| action.is_armed()) {
+                armed.unanswered = armed.unanswered.saturating_add(1);
             }
             free.push(action);
         }

@@ -1,10 +1,13 @@
 //! Replacing a StatefulSet, up to the delete. [`super::gap`] takes over from there.
 
-use std::ops::ControlFlow::Continue;
+use std::{
+    mem,
+    ops::ControlFlow::{Break, Continue},
+};
 
 use jiff::SignedDuration;
 
-use super::{Action, Flow, Recipe, Step, later, pause};
+use super::{Action, Flow, Next, Recipe, Step, Stop, later, pause};
 use crate::resize::{
     cluster::Workload,
     objects::{Meta, StatefulSet},
@@ -14,7 +17,7 @@ use crate::resize::{
 };
 
 /// The garbage collector orphans only the dependents that it has heard of, and deletes the others
-/// afterwards. So a set and its pods must be this old; that is also the pause between two replacements.
+/// afterwards. So a set must have had its pods this long; that is also the pause between two replacements.
 const QUIET: SignedDuration = SignedDuration::from_secs(2);
 
 /// Why this set is never to be replaced.
@@ -80,19 +83,19 @@ impl Step<'_> {
             return settling(Pace::Retry, "is being deleted");
         }
         if set.observed_generation < set.meta.generation
-            || workload.pods.iter().any(|pod| pod.meta.owners.is_empty())
+            || workload.pods.iter().any(|pod| pod.meta.owners.is_empty() && !pod.meta.deleting)
         {
             return settling(
                 Pace::Retry,
                 "has a change that its controller has yet to act on; if this lasts, check kube-controller-manager",
             );
         }
-        let youngest =
-            workload.pods.iter().map(|pod| pod.meta.created).chain([set.meta.created]).flatten().max();
+        let pods = workload.pods.iter().flat_map(|pod| [pod.meta.created, pod.adopted]);
+        let youngest = pods.chain([set.meta.created]).flatten().max();
         // A time far ahead is another machine's clock, not youth.
         match youngest.filter(|&born| born <= later(self.now, QUIET)).map(|born| later(born, QUIET)) {
             Some(ripe) if self.now < ripe => {
-                settling(Pace::At(ripe), "or one of its pods was made only a moment ago")
+                settling(Pace::At(ripe), "or one of its pods was made or adopted only a moment ago")
             }
             _ => Continue(()),
         }
@@ -124,8 +127,21 @@ impl Step<'_> {
                 "another plan is updating the cluster's owner; this one goes next",
             );
         }
-        self.progress.owner.turn = true;
-        self.progress.owner.armed = Some(Armed { uid: object.uid.clone(), version: object.version.clone() });
+        // Another volume's plan may have had a whole turn since this look. Its set would pass for
+        // our successor, and its pause for a person's. So look again with the turn in hand.
+        let shared = self.seen.cluster.as_ref().is_some_and(|cluster| cluster.volumes.len() > 1);
+        if !mem::replace(&mut self.progress.owner.turn, true) && shared {
+            return Break(Stop::Next(Next::Act(vec![Action::TakeTurn])));
+        }
+        let owner = &mut self.progress.owner;
+        if !owner
+            .armed
+            .as_ref()
+            .is_some_and(|armed| armed.uid == object.uid && armed.version == object.version)
+        {
+            let Meta { uid, version, generation, .. } = object.clone();
+            owner.armed = Some(Armed { uid, version, generation, unanswered: 0 });
+        }
         Continue(())
     }
 
@@ -146,6 +162,7 @@ impl Step<'_> {
                 set: set.clone(),
                 stage: Stage::Saved,
                 successor: None,
+                missed: false,
                 revision_writes: Vec::new(),
             });
         }

@@ -9,6 +9,8 @@ use crate::resize::{
     reason::{Notice, Pace, Wait, some_of},
 };
 
+const SLOWEST_POLL: SignedDuration = SignedDuration::from_mins(10);
+
 /// Marks the steps that are behind the plan, and the one it is at.
 pub fn steps(progress: &mut Progress, reached: Reached, now: Timestamp) {
     for step in
@@ -40,6 +42,7 @@ pub fn wait(progress: &mut Progress, Wait { on, pace }: Wait, now: Timestamp) ->
     if same.as_ref().is_none_or(|waiting| waiting.message != on.message) {
         progress.history.wait(on.reason, &on.message, now);
     }
+    let routine = on.reason.is_routine();
     let since = same.map_or(now, |waiting| waiting.since);
     progress.waiting = Some(Waiting { reason: on.reason, message: on.message, since });
 
@@ -49,7 +52,9 @@ pub fn wait(progress: &mut Progress, Wait { on, pace }: Wait, now: Timestamp) ->
         Pace::Retry => {
             later(now, (age / 4).clamp(SignedDuration::from_millis(500), SignedDuration::from_mins(1)))
         }
-        Pace::Watched => later(now, age.clamp(SignedDuration::from_secs(30), SignedDuration::from_mins(10))),
+        Pace::Watched if routine => later(now, age.clamp(SignedDuration::from_secs(30), SLOWEST_POLL)),
+        // Thousands of plans can wait for a person at once, and each poll costs a lease.
+        Pace::Watched => later(now, SLOWEST_POLL),
     }
 }
 

@@ -7,7 +7,7 @@ use crate::resize::{
     cluster::Owner,
     objects::Meta,
     owners::scalar,
-    plan::Stage,
+    plan::{Replacement, Stage},
     reason::{Blocker, Notice, Pace},
     size::Size,
 };
@@ -27,6 +27,36 @@ impl Step<'_> {
         owner.replacements.iter_mut().for_each(|replacement| replacement.stage = Stage::Done);
         owner.turn = false;
         Continue(())
+    }
+
+    /// A write is stored before it is sent, and someone else's may get in between. What was noted
+    /// for it is then out of date, and "putting it back" would undo their change.
+    pub(super) fn forget_defeated(&mut self) {
+        let Some(cluster) = &self.seen.cluster else { return };
+        let live = |uid: &str| {
+            let present = cluster.workloads.iter().filter(|workload| !workload.missing);
+            present.map(|workload| &workload.set).find(|set| set.meta.uid == uid && !set.meta.deleting)
+        };
+        let (intent, owner) = (&self.plan.intent, &mut self.progress.owner);
+        owner.replacements.retain(|Replacement { set: saved, stage, .. }| {
+            *stage > Stage::Saved
+                || live(&saved.meta.uid).is_none_or(|set| set.meta.version == saved.meta.version)
+        });
+        // Our own switch to Retain would have made us the field's only manager.
+        owner.retention.take_if(|retention| {
+            live(&retention.uid).is_some_and(|set| !set.deletes_claims && set.policy_by_others)
+        });
+
+        if let Owner::Operator(definition, resource) = &cluster.owner
+            && let Some(paused) = owner.pause.as_mut().filter(|paused| !paused.applied)
+            && let Some(armed) = owner.armed.as_ref().filter(|armed| armed.version != resource.meta.version)
+            && cluster.volume(&intent.volume).and_then(|volume| volume.declared) < Some(intent.target)
+        {
+            // The pause comes with the new size. To have one without the other takes a second edit.
+            paused.applied = resource.flag.as_ref() == definition.pause.as_ref().map(|pause| &pause.value)
+                && resource.meta.generation >= armed.generation.saturating_add(2);
+            owner.pause.take_if(|paused| !paused.applied);
+        }
     }
 
     /// Each object that a write of this step can be armed on, with the action that fences it.

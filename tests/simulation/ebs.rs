@@ -1,0 +1,119 @@
+//! EBS: modifications that take time and can fail, and describes that lag behind them.
+
+use std::collections::BTreeMap;
+
+use super::{
+    setup::FIRST_GIB,
+    world::{Millis, SECOND, World, timestamp},
+};
+use crate::resize::{
+    cluster::Cluster,
+    ebs::{Disk, DiskId, Fault, Modification, ModificationState, Shape},
+    plan::Plan,
+    size::Size,
+    step,
+};
+
+/// The CSI driver calls a larger size infeasible.
+pub const LARGEST_GIB: u64 = 90;
+
+pub struct Growth {
+    from: u64,
+    to: u64,
+    start: Millis,
+    usable: Millis,
+    complete: Millis,
+    pub fails: bool,
+    /// The plan that asked, if it was not the CSI driver.
+    pub plan: Option<usize>,
+}
+
+pub struct Volume {
+    first: u64,
+    pub growths: Vec<Growth>,
+}
+
+#[derive(Default)]
+pub struct Ebs {
+    pub volumes: BTreeMap<String, Volume>,
+}
+
+impl Volume {
+    pub fn new(size: Size) -> Self {
+        Self { first: size.gib().max(FIRST_GIB), growths: Vec::new() }
+    }
+
+    /// What a filesystem could use.
+    pub fn size(&self, now: Millis) -> Size {
+        let grown = self.growths.iter().rfind(|growth| !growth.fails && growth.usable <= now);
+        Size::from_gib(grown.map_or(self.first, |growth| growth.to))
+    }
+
+    /// When the modification under way next changes its state.
+    pub fn busy_until(&self, now: Millis) -> Option<Millis> {
+        let last = self.growths.last()?;
+        [last.usable, last.complete].into_iter().find(|&time| time > now)
+    }
+
+    fn describe(&self, at: Millis) -> Disk {
+        let shape = |gib| Shape { gib, volume_type: "gp3".into(), iops: Some(3000), throughput: Some(125) };
+        let last = self.growths.iter().rfind(|growth| growth.start <= at);
+        let modification = last.map(|growth| Modification {
+            state: match () {
+                () if at < growth.usable => ModificationState::Modifying,
+                () if growth.fails => ModificationState::Failed,
+                () if at < growth.complete => ModificationState::Optimizing,
+                () => ModificationState::Completed,
+            },
+            original: shape(growth.from),
+            target: shape(growth.to),
+            start_time: Some(timestamp(growth.start)),
+            percent: 50,
+            message: String::new(),
+        });
+        // The new size shows before it is there.
+        let gib = last.filter(|growth| at < growth.usable).map_or(self.size(at).gib(), |growth| growth.to);
+        Disk { shape: shape(gib), multi_attach: false, modification }
+    }
+}
+
+impl World {
+    /// Like EC2, it accepts a call that changes nothing.
+    pub fn modify_volume(&mut self, id: &str, gib: u64, plan: Option<usize>) -> Result<(), Fault> {
+        let (now, fails) = (self.now, self.chance(self.odds.ebs / 2));
+        let usable = now + self.rng.i64(50..SECOND);
+        let complete = if fails || self.rng.bool() { usable } else { usable + self.rng.i64(0..8 * SECOND) };
+        let volume = self.ebs.volumes.get_mut(id).unwrap();
+        if volume.busy_until(now).is_some() {
+            return Err(Fault::Busy("IncorrectModificationState".into()));
+        }
+        let from = volume.size(now).gib();
+        if gib < from {
+            return Err(Fault::Invalid("New size cannot be smaller than existing size".into()));
+        }
+        volume.growths.push(Growth { from, to: gib, start: now, usable, complete, fails, plan });
+        trace!(self, "ebs {id} {from} -> {gib}, usable {usable}, complete {complete}, fails {fails}");
+        Ok(())
+    }
+
+    pub fn describe(
+        &mut self,
+        plan: &Plan,
+        cluster: Option<&Cluster>,
+    ) -> BTreeMap<DiskId, Result<Option<Disk>, Fault>> {
+        let ids = cluster.map(|cluster| step::disks_to_describe(plan, cluster, timestamp(self.now)));
+        let answer = |id: DiskId| {
+            if self.chance(self.odds.ebs / 2) {
+                return (id, Err(Fault::Unavailable("no route".into())));
+            }
+            let lag = if self.chance(self.odds.ebs * 2) { self.rng.i64(0..10 * SECOND) } else { 0 };
+            let volume = &self.ebs.volumes[id.as_str()];
+            let disk = volume.describe(self.now - lag);
+            if lag > 0 && disk != volume.describe(self.now) {
+                self.meet("a stale describe");
+            }
+            (id, Ok(Some(disk)))
+        };
+        ids.into_iter().flatten().map(answer).collect()
+    }
+}

@@ -1,0 +1,155 @@
+//! Particular orders of events, spelled out so that they do not depend on a seed.
+
+use super::{
+    history::History,
+    setup::{NAME, Operator, Setup},
+    world::{Actor, NEVER, SECOND, World},
+    writes::Rule,
+};
+use crate::resize::{
+    objects::{Claim, Pod, Resource, StatefulSet},
+    plan::{Mode, State},
+    reason::Blocker,
+};
+
+const PAUSABLE: Setup = Setup { operator: Some(Operator::Pausable), ..Setup::PLAIN };
+
+/// A history in which plan 0 takes `data` to 15Gi.
+fn resizing(setup: Setup) -> History {
+    let history = History::scripted(setup);
+    history.world().request("data", 15, false);
+    history
+}
+
+fn waits(world: &World, plan: usize, on: Blocker) -> bool {
+    world.store.rows[plan].plan.progress.waiting.as_ref().is_some_and(|waiting| waiting.reason == on)
+}
+
+fn states(history: &History) -> Vec<State> {
+    history.world().store.rows.iter().map(|row| row.plan.state).collect()
+}
+
+fn set(history: &History) -> std::sync::Arc<StatefulSet> {
+    history.world().api.get(NAME).unwrap()
+}
+
+fn is_paused(history: &History) -> bool {
+    history.world().api.get::<Resource>(NAME).unwrap().flag.is_some()
+}
+
+fn stop(history: &History, actor: Actor, seconds: i64) {
+    let mut world = history.world();
+    let until = world.now + seconds * SECOND;
+    (world.down_until[actor as usize], world.due[actor as usize]) = (until, until);
+}
+
+#[test]
+fn a_pause_that_someone_sets_just_before_the_plans_own_is_left_in_place() {
+    let mut history = resizing(PAUSABLE);
+    history.run_up_to("pause");
+    history.world().switch_pause();
+    history.finish();
+    assert_eq!((states(&history), is_paused(&history)), (vec![State::Succeeded], true));
+}
+
+#[test]
+fn a_pause_that_ends_just_before_the_plans_own_is_not_brought_back() {
+    let mut history = resizing(PAUSABLE);
+    history.world().switch_pause();
+    history.run_up_to("pause");
+    history.world().switch_pause();
+    history.finish();
+    assert_eq!((states(&history), is_paused(&history)), (vec![State::Succeeded], false));
+}
+
+#[test]
+fn a_switch_to_retain_just_before_the_plans_own_is_not_undone() {
+    let mut history = resizing(Setup { deletes_claims: true, ..Setup::PLAIN });
+    history.run_up_to("retain");
+    history.world().switch_policy(NAME);
+    history.finish();
+    assert_eq!((states(&history), set(&history).deletes_claims), (vec![State::Succeeded], false));
+}
+
+#[test]
+fn the_copy_is_kept_while_a_delete_may_still_land_and_admission_refuses_the_fence() {
+    let mut history = resizing(Setup::PLAIN);
+    history.world().delay = Some(("delete", 40 * SECOND));
+    history.run_until(|world| !world.flights.is_empty());
+    let until = history.world().now + 30 * SECOND;
+    history.world().enforce(Rule::FreezeOwners, until);
+    history.finish();
+    assert_eq!(states(&history), [State::Succeeded]);
+    assert!(!set(&history).meta.deleting);
+}
+
+#[test]
+fn a_refused_delete_holds_nothing_up_even_if_the_fence_is_refused_too() {
+    let mut history = resizing(Setup::PLAIN);
+    history.run_up_to("delete");
+    history.world().enforce(Rule::FreezeOwners, NEVER);
+    history.finish();
+    assert_eq!(states(&history), [State::Succeeded]);
+}
+
+#[test]
+fn a_delete_that_an_edit_defeated_leaves_no_gap_in_which_a_cancel_is_refused() {
+    let mut history = resizing(Setup::PLAIN);
+    history.run_up_to("delete");
+    stop(&history, Actor::Controller, 600);
+    history.world().scale(NAME, 2);
+    history.run_until(|world| waits(world, 0, Blocker::StatefulsetSettling));
+    history.world().cancel(0);
+    history.finish();
+    assert_eq!(states(&history), [State::Cancelled]);
+}
+
+#[test]
+fn a_set_that_adopted_its_pods_only_a_moment_ago_is_not_deleted_yet() {
+    let mut history = resizing(Setup::PLAIN);
+    let pod = history.world().api.get::<Pod>("db-0").unwrap();
+    history.run_up_to("delete");
+    stop(&history, Actor::Controller, 10);
+    history.run_until(|world| waits(world, 0, Blocker::PodAdoption));
+    history.world().request("wal", 15, false);
+    history.run_until(|world| world.store.rows[0].plan.state.has_ended());
+    let now = history.world().now;
+    history.world().store.wake(now);
+    history.finish();
+    assert_eq!(states(&history), [State::Succeeded; 2]);
+    assert_eq!(history.world().api.get::<Pod>("db-0").unwrap().meta.uid, pod.meta.uid);
+}
+
+#[test]
+fn a_cancelled_plan_outlasts_an_outage_to_hand_over_the_disk_that_it_modified() {
+    let mut history = resizing(Setup { mode: Mode::Ebs, ..Setup::PLAIN });
+    history.run_until(|world| waits(world, 0, Blocker::EbsModifying));
+    history.world().cancel(0);
+    history.world().odds.ebs = 2000;
+    history.run_until(|world| waits(world, 0, Blocker::EbsUnavailable));
+    history.world().calm();
+    history.finish();
+    assert_eq!(states(&history), [State::Cancelled]);
+    assert_eq!(history.world().api.get::<Claim>("data-db-0").unwrap().capacity.gib(), 15);
+}
+
+#[test]
+fn the_set_that_another_volumes_plan_made_during_a_slow_look_is_not_taken_for_the_successor() {
+    let mut history = resizing(Setup { replicas: 0, ..Setup::PLAIN });
+    history.world().slow_look = Some(10 * SECOND);
+    history.run_until(|world| world.slow_look.is_none());
+    history.world().request("wal", 20, false);
+    history.finish();
+    let sizes: Vec<_> = set(&history).templates.iter().map(|template| template.size.gib()).collect();
+    assert_eq!(sizes, [15, 20]);
+}
+
+#[test]
+fn a_create_that_lands_in_the_middle_of_a_look_is_still_tidied_up_after() {
+    let mut history = resizing(Setup::PLAIN);
+    history.world().delay = Some(("create", SECOND / 2));
+    history.run_until(|world| !world.flights.is_empty());
+    history.world().slow_look = Some(5 * SECOND);
+    history.finish();
+    assert_eq!((states(&history), set(&history).written_by_us), (vec![State::Succeeded], false));
+}
