@@ -121,7 +121,8 @@ impl Intake {
             disks: worker::describe(self.ebs.as_ref(), &plan, Some(cluster)).await,
             ..Observed::default()
         };
-        let draft = check::draft(plan, &seen, cluster, volume, &self.policy)?;
+        let draft =
+            check::draft(plan, &seen, cluster, volume, &self.policy).map_err(|no| self.in_region(no))?;
 
         let reserved = self.store.reservations(&request.namespace).await?;
         let budget = self.kubernetes.budget(cluster).await?;
@@ -203,6 +204,15 @@ impl Intake {
         } else {
             Err(Refusal::new(Reason::CacheNotReady, message))
         }
+    }
+
+    /// A missing disk usually means the wrong region, which the checks do not know.
+    fn in_region(&self, mut refusal: Refusal) -> Refusal {
+        let Some(ebs) = self.ebs.as_ref().filter(|_| refusal.reason == Reason::DiskNotFound) else {
+            return refusal;
+        };
+        refusal.message += &format!(" (it asked {})", ebs.region());
+        refusal.with("region", ebs.region())
     }
 
     /// Dry-runs every write that the plan is going to make.
