@@ -8,6 +8,9 @@ use tonic_types::{ErrorInfo, StatusExt};
 
 use super::{encode::printable, screen::Screen};
 
+const WITHHELD: &str = "The plugin sends credentials only over TLS, which needs the ConfigMap headroom-ca \
+                        or, with --server, --certificate-authority.";
+
 /// Scripts depend on these numbers: add to them, never change one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
@@ -107,6 +110,10 @@ impl From<Status> for Failure {
         };
         let message =
             if status.message().is_empty() { status.code().description() } else { status.message() };
-        Self { info, ..Self::new(exit, message) }
+        let failure = Self { info, ..Self::new(exit, message) };
+        match failure.reason() {
+            "NO_CREDENTIALS" => failure.next(WITHHELD, []),
+            _ => failure,
+        }
     }
 }

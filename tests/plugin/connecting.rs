@@ -164,5 +164,6 @@ async fn credentials_go_only_to_a_server_that_was_verified() {
     for kubectl in [kubectl, own_token, Kubectl::direct(&s, &plaintext)] {
         let output = kubectl.run("list").await;
         assert!(output.code == Some(8) && output.stderr.contains("NO_CREDENTIALS"), "{output:?}");
+        assert!(output.stderr.contains("only over TLS"), "{output:?}");
     }
 }

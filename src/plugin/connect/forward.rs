@@ -95,7 +95,9 @@ impl Forward {
         match error {
             kube::Error::Api(status) => {
                 let exit = if matches!(status.code, 401 | 403) { Exit::Denied } else { Exit::Unreachable };
-                Failure::new(exit, format!("{what}: {}", status.message))
+                let hint =
+                    if status.code == 403 { ". The Role headroom-connect there allows it" } else { "" };
+                Failure::new(exit, format!("{what}: {}{hint}", status.message))
             }
             error => Failure::caused(Exit::Unreachable, what, error),
         }
