@@ -4,7 +4,7 @@ use std::{cell::RefCell, collections::HashMap, time::Duration};
 
 use sandbox::{
     GI, Resizer,
-    proto::{Plan, PlanState, StepState},
+    proto::{ClaimState, Plan, PlanState, StepState},
     quantity,
 };
 
@@ -31,7 +31,9 @@ pub async fn play(stage: &Stage) {
         // The stand-in grows a disk faster than anyone reads.
         tokio::time::sleep(Duration::from_millis(700)).await;
         shop.resizer(claim, Resizer::Working);
-        progress.follow(stage, &plan, |plan| plan.claims[index].capacity_bytes == 15 * GI).await;
+        progress
+            .follow(stage, &plan, |plan| plan.claims[index].state() >= ClaimState::GrowingFilesystem)
+            .await;
     }
     shop.await_object("sts", "orders-db", |set| set["metadata"]["deletionTimestamp"].is_string()).await;
     progress.follow(stage, &plan, |_| true).await;
