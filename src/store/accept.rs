@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use sqlx::{FromRow, PgConnection, Row, types::Json};
 
-use super::{Error, Store, Stored, ending, row::columns, run};
+use super::{BEGIN, Error, Store, Stored, ending, row::columns, run};
 use crate::resize::{
     check::{Budget, Reservation},
     plan::{Cancel, Intent, Plan, PlanId, State},
@@ -96,7 +96,7 @@ impl Store {
         Admission { plan, key, replaces, budget, reserved, traceparent }: Admission<'_>,
     ) -> sqlx::Result<Accepted> {
         let (id, cluster) = (PlanId::new_v4(), &plan.intent.cluster);
-        let mut transaction = self.pool.begin().await?;
+        let mut transaction = self.pool.begin_with(BEGIN).await?;
         if budget.has_quota() {
             // Two plans that each fit must not both be accepted if together they do not.
             sqlx::query("SELECT pg_advisory_xact_lock(hashtext('headroom.quota'), hashtext($1))")

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use sqlx::{PgConnection, types::Json};
 
-use super::{Error, Store, Stored, row::columns, run};
+use super::{BEGIN, Error, Store, Stored, row::columns, run};
 use crate::resize::{
     plan::{Cancel, Plan, PlanId, State},
     reason::Failure,
@@ -63,7 +63,7 @@ impl Store {
         change: impl AsyncFnOnce(&mut PgConnection, Stored) -> sqlx::Result<Stored>,
     ) -> Result<Option<Stored>, Error> {
         let work = async {
-            let mut transaction = self.pool.begin().await?;
+            let mut transaction = self.pool.begin_with(BEGIN).await?;
             let Some(stored) = lock(&mut transaction, id).await? else { return Ok(None) };
             let changed = change(&mut transaction, stored).await?;
             transaction.commit().await?;

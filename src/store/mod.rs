@@ -32,6 +32,9 @@ use crate::{
 };
 
 const DEADLINE: Duration = Duration::from_secs(10);
+/// A replica that freezes or loses its node closes no connection, and its locks would stop the others
+/// for hours. The setting is the transaction's, since one of the session's does not survive a pooler.
+const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'";
 
 #[derive(Debug, thiserror::Error)]
 #[error("Postgres failed to {operation}: {source}")]
@@ -111,7 +114,7 @@ impl Store {
     pub async fn open(&self, kubernetes_uid: &str) -> Result<String, Error> {
         let work = async {
             let mut connection = self.pool.connect_options().connect().await?;
-            let mut transaction = connection.begin().await?;
+            let mut transaction = connection.begin_with(BEGIN).await?;
             // A lock of the transaction's, since one of the session's does not survive a connection pooler.
             sqlx::query("SELECT pg_advisory_xact_lock(hashtext('headroom'), 0)")
                 .execute(&mut *transaction)
