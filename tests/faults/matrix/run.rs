@@ -1,0 +1,205 @@
+//! One resize from request to silence, with at most one fault.
+
+use std::{pin::pin, sync::Arc, time::Duration};
+
+use futures::future::{join_all, maybe_done};
+use sandbox::{
+    Sandbox, Service, eventually,
+    proto::{Plan, ResizeVolumeRequest},
+    proxy::{Held, Outcome, System, Write},
+    reason, until,
+};
+use serde_json::Value;
+use tokio::time::{sleep, timeout};
+
+use super::{
+    cell::{Cell, Fault, Kind, RENEWAL},
+    invariants::Before,
+    stage::{LEASE, Stage, Story},
+    state,
+};
+
+/// How long Kubernetes' own controllers get to catch up once the plan has ended.
+const CATCH_UP: Duration = Duration::from_secs(45);
+
+pub struct Recording {
+    pub writes: Vec<Kind>,
+    pub state: Value,
+}
+
+pub async fn clean(sandbox: &Arc<Sandbox>, story: Story) -> Recording {
+    let run = Run::start(sandbox, story).await;
+    let (plans, ()) = tokio::join!(run.resize(), run.provoke_a_renewal());
+    run.finish(&plans).await;
+    let state = eventually("Kubernetes to come to rest", || async {
+        let before = state::read(&run.stage, &plans).await;
+        sleep(Duration::from_secs(1)).await;
+        Some(state::read(&run.stage, &plans).await).filter(|after| *after == before)
+    })
+    .await;
+    let writes = run.writes().into_iter().filter(|write| write.outcome == Outcome::Applied);
+    Recording { writes: writes.map(|write| run.kind(&write)).collect(), state }
+}
+
+/// False if the run never made the write, so that the fault did not fire.
+pub async fn faulty(sandbox: &Arc<Sandbox>, story: Story, cell: &Cell, expected: &Value) -> bool {
+    let run = Run::start(sandbox, story).await;
+    let (kind, occurrence) = &cell.target;
+    let mut trap = {
+        let (stage, kind) = (Arc::downgrade(&run.stage), kind.clone());
+        let fits = move |write: &Write| {
+            stage.upgrade().is_some_and(|it| Kind::of(write, |text| it.plain(text)) == kind)
+        };
+        run.stage.proxy.hold_if(fits)
+    };
+    let mut resize = pin!(maybe_done(async {
+        match kind.name == RENEWAL {
+            true => tokio::join!(run.resize(), run.provoke_a_renewal()).0,
+            false => run.resize().await,
+        }
+    }));
+    let late = loop {
+        let held = tokio::select! {
+            held = trap.next() => held,
+            () = &mut resize => return false,
+        };
+        let earlier = run.writes().into_iter().filter(|write| {
+            write.index < held.index && write.outcome != Outcome::NotApplied && run.kind(write) == *kind
+        });
+        if earlier.count() + 1 >= *occurrence
+            && let Some(late) = run.strike(held, cell.fault).await
+        {
+            break late;
+        }
+    };
+    drop(trap);
+    if cell.fault == Fault::StaleCaches {
+        sleep(LEASE).await;
+        run.stage.proxy.expire_watches();
+        run.stage.proxy.delay_watches(false);
+    }
+    resize.as_mut().await;
+    let plans = resize.take_output().unwrap();
+    if let Some(held) = late {
+        held.release().await;
+    }
+    run.finish(&plans).await;
+
+    // An Event is a courtesy: one that Kubernetes fails to take is not sent again.
+    let excused = kind.name.starts_with("create events") && cell.fault == Fault::Error;
+    let differences = || async {
+        let mut differences = state::differences(expected, &state::read(&run.stage, &plans).await);
+        differences.retain(|line| !(excused && line.starts_with("/events")));
+        differences
+    };
+    if timeout(CATCH_UP, until("the end state", || async { differences().await.is_empty() })).await.is_err() {
+        panic!("{cell}: the end state is not the clean run's: {:#?}", differences().await);
+    }
+    true
+}
+
+struct Run {
+    service: Service,
+    stage: Arc<Stage>,
+    before: Before,
+    /// How many writes the service's start took.
+    start: usize,
+}
+
+impl Run {
+    async fn start(sandbox: &Arc<Sandbox>, story: Story) -> Self {
+        let stage = Arc::new(Stage::set(sandbox, story).await);
+        let (service, before) = tokio::join!(stage.service().start(), Before::read(&stage));
+        Self { service, before, start: stage.proxy.writes().len(), stage }
+    }
+
+    fn writes(&self) -> Vec<Write> {
+        self.stage.proxy.writes().split_off(self.start)
+    }
+
+    fn kind(&self, write: &Write) -> Kind {
+        Kind::of(write, |text| self.stage.plain(text))
+    }
+
+    /// Asks as a careful caller does, again and again under one request id, and follows the plans to their end.
+    async fn resize(&self) -> Vec<Plan> {
+        let service = &self.service;
+        let plans = join_all(self.stage.volumes.iter().map(|&volume| async move {
+            let (volume, request_id) = (volume.to_owned(), format!("id-{volume}"));
+            let request = ResizeVolumeRequest { volume, request_id, ..service.request("db", "15Gi") };
+            let plan = eventually("the request to be accepted", || async {
+                let answer = service.send(request.clone()).await;
+                let refusal = answer.as_ref().err().filter(|it| it.code() != tonic::Code::Unavailable);
+                assert_eq!(refusal.map(reason).unwrap_or_default(), "", "{answer:?}");
+                answer.ok()
+            });
+            plan.await
+        }))
+        .await;
+        // Asking the service again and again would cost more than the resize does.
+        let is_end = |write: &&Write| {
+            write.outcome == Outcome::Applied
+                && ["succeeded", "failed"].iter().any(|end| write.body[0] == *end)
+        };
+        until("the plans to end", || async { self.writes().iter().filter(is_end).count() >= plans.len() })
+            .await;
+        let plans = join_all(plans.iter().map(|plan| service.succeeded(plan))).await;
+        Before::assert_grown(&self.stage).await;
+        plans
+    }
+
+    /// A quick run never renews its lease, so this keeps a worker waiting until it has.
+    async fn provoke_a_renewal(&self) {
+        let _held = self.stage.proxy.hold_if(|write| write.system == System::Kubernetes).caught().await;
+        until("a renewal", || async { self.writes().iter().any(|write| write.to_string() == RENEWAL) }).await;
+    }
+
+    /// `None` if the write was refused, so that the fault has yet to fire. Else a write that is still on its way.
+    async fn strike(&self, held: Held, fault: Fault) -> Option<Option<Held>> {
+        let mut late = None;
+        match fault {
+            Fault::Error => held.fail(),
+            Fault::StaleCaches => {
+                self.stage.proxy.delay_watches(true);
+                drop(held);
+            }
+            Fault::DieBefore => {
+                self.service.kill();
+                held.discard();
+            }
+            Fault::ArriveLate => {
+                self.service.kill();
+                late = Some(held);
+            }
+            Fault::DieAfter | Fault::LoseReply => {
+                let answered = Some(held.deliver().await).filter(|answered| answered.applied)?;
+                if fault == Fault::DieAfter {
+                    self.service.kill();
+                }
+                answered.lose();
+            }
+        }
+        if matches!(fault, Fault::DieBefore | Fault::DieAfter | Fault::ArriveLate) {
+            self.service.respawn();
+        }
+        Some(late)
+    }
+
+    async fn finish(&self, plans: &[Plan]) {
+        self.service.await_serving().await;
+        // Silence can only be waited out. By now a lease would have been renewed, or run out and been taken.
+        sleep(LEASE * 5 / 4).await;
+        assert_eq!(self.service.exit_status(), None, "the service ended by itself");
+        self.before.assert_kept(&self.stage, plans, &self.writes()).await;
+    }
+}
+
+impl Drop for Run {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            for write in self.writes() {
+                eprintln!("{:?}: {}", write.outcome, self.kind(&write).name);
+            }
+        }
+    }
+}
