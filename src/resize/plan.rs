@@ -365,3 +365,40 @@ impl Plan {
 pub fn watch_key(namespace: &str, name: &str) -> String {
     format!("{namespace}/{}", split_ordinal(name).map_or(name, |(stem, _)| stem))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Serialize, Deserialize)]
+    struct Sample {
+        intents: Vec<Intent>,
+        cancels: Vec<Cancel>,
+        progresses: Vec<Progress>,
+    }
+
+    fn assert_kept(stored: &Value, read: &Value, at: &str) {
+        match stored {
+            Value::Object(fields) => {
+                fields.iter().for_each(|(key, value)| assert_kept(value, &read[key], &format!("{at}.{key}")))
+            }
+            Value::Array(items) => {
+                items.iter().enumerate().for_each(|(index, item)| assert_kept(item, &read[index], at))
+            }
+            _ => assert_eq!(stored, read, "{at}"),
+        }
+    }
+
+    /// Each file has every field of one format. A new format adds a file; none is ever edited.
+    #[test]
+    fn what_any_release_stored_is_read_whole() {
+        let files: Vec<_> =
+            std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats")).unwrap().collect();
+        assert!(!files.is_empty());
+        for path in files.into_iter().map(|file| file.unwrap().path()) {
+            let stored: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+            let read = serde_json::to_value(Sample::deserialize(&stored).unwrap()).unwrap();
+            assert_kept(&stored, &read, &path.display().to_string());
+        }
+    }
+}
