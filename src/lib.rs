@@ -10,6 +10,8 @@ mod auth;
 mod cli;
 #[cfg(feature = "server")]
 mod ebs;
+#[cfg(all(test, feature = "server"))]
+mod fuzz;
 #[cfg(feature = "server")]
 mod grpc;
 #[cfg(feature = "server")]

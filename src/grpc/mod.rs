@@ -3,7 +3,7 @@
 mod access;
 mod clusters;
 mod convert;
-mod page;
+pub mod page;
 pub mod parse;
 mod plans;
 mod status;

@@ -95,6 +95,26 @@ async fn listings_hold_only_what_the_caller_may_see() {
 }
 
 #[tokio::test]
+async fn a_plan_elsewhere_does_not_make_a_prefix_ambiguous() {
+    let t = teams().await;
+    let prefix = &t.our_plan.id[..8];
+    let twin = "INSERT INTO plans SELECT (jsonb_populate_record(plans, jsonb_build_object(
+                    'id', $1 || substr(id::text, 9), 'state', 'cancelled', 'finish_time', now(), 'due_time', null))).*
+                FROM plans WHERE id::text = $2";
+    sqlx::query(twin)
+        .bind(prefix)
+        .bind(&t.their_plan.id)
+        .execute(&mut t.ours.database().await)
+        .await
+        .unwrap();
+
+    let get =
+        async |name| user(&t.ours, &t.service, name).get_plan(GetPlanRequest { id: prefix.into() }).await;
+    denied(get("admin").await, Code::InvalidArgument, "AMBIGUOUS_PLAN");
+    assert_eq!(get("resizer").await.unwrap().into_inner().plan.unwrap().id, t.our_plan.id);
+}
+
+#[tokio::test]
 async fn a_viewer_reads_and_cannot_resize_or_cancel() {
     let s = scenario().await;
     grant(&s, "headroom-viewer", "viewers").await;

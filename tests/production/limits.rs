@@ -1,12 +1,17 @@
 //! What one caller can ask of a replica.
 
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use futures::{StreamExt, stream::FuturesUnordered};
-use sandbox::{Scenario, eventually, proto::*, reason, until};
-use tokio::{io::AsyncReadExt, net::TcpStream};
+use sandbox::{Claim, GI, Port, Resizer, Scenario, eventually, proto::*, reason, until};
+use serde_json::json;
+use tokio::{
+    io::AsyncReadExt,
+    net::{TcpListener, TcpStream},
+};
 use tonic::Code;
 use tonic_types::StatusExt;
 
-use crate::{HEADROOM, callers::*, metrics, scenario};
+use crate::{HEADROOM, callers::*, scenario};
 
 #[tokio::test]
 async fn an_oversized_request_or_field_is_refused_by_name() {
@@ -42,6 +47,53 @@ async fn an_oversized_request_or_field_is_refused_by_name() {
         let message =
             denied(service.client().list_clusters(request).await, Code::InvalidArgument, "INVALID_REQUEST");
         assert!(message.contains(field) && message.len() < 500, "{message}");
+    }
+}
+
+#[tokio::test]
+async fn a_long_token_fits_in_the_headers_and_an_endless_one_does_not() {
+    let s = Scenario::new(HEADROOM).await;
+    let service = s.serve().await;
+    version(&with_token(service.channel(), &"x".repeat(40_000))).await.unwrap();
+    version(&with_token(service.channel(), &"x".repeat(70_000))).await.unwrap_err();
+    until("the service to answer again", || service.is_serving()).await;
+}
+
+#[tokio::test]
+async fn a_page_holds_a_thousand_at_most_and_a_forged_token_is_the_callers_error() {
+    let s = scenario().await;
+    s.statefulset(sandbox::StatefulSet::new("other").volume("data", "1Gi")).await;
+    let service = s.service().args(&["--workers", "0", "--rate-limit", "0"]).start().await;
+    service.succeeded(&service.resize("db", "10Gi").await).await;
+    let copies = "INSERT INTO plans SELECT (jsonb_populate_record(plans, jsonb_build_object('id', gen_random_uuid()))).*
+                  FROM plans, generate_series(1, 1000)";
+    sqlx::raw_sql(copies).execute(&mut s.database().await).await.unwrap();
+    let plans = async |page_size, page_token| {
+        let request = ListPlansRequest { page_size, page_token, ..Default::default() };
+        service.client().list_plans(request).await.map(|page| page.into_inner())
+    };
+    let clusters = async |page_token| {
+        let request = ListClustersRequest { page_size: 1, page_token, ..Default::default() };
+        service.client().list_clusters(request).await.map(|page| page.into_inner())
+    };
+    let page = plans(i32::MAX, String::new()).await.unwrap();
+    assert_eq!(page.plans.len(), 1000);
+
+    // Every byte of a real token in turn, since what a token holds reaches SQL and the caches.
+    for token in [page.next_page_token, clusters(String::new()).await.unwrap().next_page_token] {
+        let bytes = BASE64_URL_SAFE_NO_PAD.decode(token).unwrap();
+        assert!(!bytes.is_empty());
+        for (index, byte) in
+            (0..bytes.len()).flat_map(|index| [0, b'9', b'-', b'\''].map(|byte| (index, byte)))
+        {
+            let forged =
+                BASE64_URL_SAFE_NO_PAD.encode([&bytes[..index], &[byte], &bytes[index + 1..]].concat());
+            for status in
+                [plans(1, forged.clone()).await.err(), clusters(forged).await.err()].iter().flatten()
+            {
+                assert_eq!(reason(status), "INVALID_REQUEST", "byte {index} as {byte}: {status}");
+            }
+        }
     }
 }
 
@@ -122,29 +174,49 @@ async fn a_connection_past_the_limit_is_closed_and_the_earlier_one_works_on() {
     assert!(service.is_serving().await);
 }
 
+/// Makes the API server hang on every change to one claim, by a webhook that never answers.
+async fn hang_on(s: &Scenario, claim: &str, silent: &Port) {
+    s.create(json!({
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "ValidatingWebhookConfiguration",
+        "metadata": {"name": s.namespace()},
+        "webhooks": [{
+            "name": "silent.example.com",
+            "clientConfig": {"url": format!("https://{silent}")},
+            "rules": [{"apiGroups": [""], "apiVersions": ["v1"], "operations": ["UPDATE"], "resources": ["persistentvolumeclaims"]}],
+            "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": s.namespace()}},
+            "matchConditions": [{"name": "one-claim", "expression": format!("request.name == '{claim}'")}],
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "timeoutSeconds": 30,
+        }],
+    }))
+    .await;
+}
+
 #[tokio::test]
-async fn a_plan_finishes_in_the_middle_of_a_flood_of_calls() {
+async fn a_plan_finishes_while_a_flood_of_calls_is_stuck_on_kubernetes() {
     let s = scenario().await;
-    s.claim(sandbox::Claim::new("other", "10Gi")).await;
-    let unlimited = ["--rate-limit", "0", "--max-calls", "0", "--kubernetes-concurrency", "2"];
-    let (service, metrics) = metrics::serve(s.service().args(&unlimited)).await;
-    let trial = ResizeVolumeRequest { validate_only: true, ..service.request("other", "15Gi") };
-    let flood = futures::future::join_all((0..200).map(|_| async {
+    s.claim(Claim::new("slow", "10Gi")).await;
+    s.resizer("*", Resizer::Absent);
+    let service = s.service().args(&["--rate-limit", "0", "--kubernetes-concurrency", "2"]).start().await;
+    let plan = service.resize("db", "15Gi").await;
+
+    let port = Port::reserve();
+    let silent = TcpListener::bind(port.address()).await.unwrap();
+    hang_on(&s, "slow", &port).await;
+    let trial = ResizeVolumeRequest { validate_only: true, ..service.request("slow", "15Gi") };
+    let flood = futures::future::join_all((0..40).map(|_| async {
         loop {
             let _ = service.send(trial.clone()).await;
         }
     }));
-
-    s.resizer("*", sandbox::Resizer::Absent);
-    let plan = service.resize("db", "15Gi").await;
     let finish = async {
-        let answered = r#"headroom_rpcs_total{method="ResizeVolume",code="OK"}"#;
-        until("the flood to be under way", || async { metrics.value(answered).await > Some(20.0) }).await;
-        s.resizer("*", sandbox::Resizer::Working);
+        let _stuck = silent.accept().await.unwrap();
+        s.resizer("*", Resizer::Working);
         service.succeeded(&plan).await
     };
-    tokio::select! {
-        _ = flood => unreachable!(),
-        _ = finish => assert_eq!(s.declared("db", "data").await, 15 * sandbox::GI),
-    }
+    let plan = tokio::select! { _ = flood => unreachable!(), plan = finish => plan };
+    assert!(plan.history.iter().all(|entry| entry.reason != "KUBERNETES_UNAVAILABLE"), "{plan:#?}");
+    assert_eq!(s.declared("db", "data").await, 15 * GI);
 }

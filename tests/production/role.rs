@@ -1,6 +1,6 @@
 //! What the service's own role cannot do. Every other test shows what it can.
 
-use sandbox::{GI, Scenario};
+use sandbox::{GI, Options, PodMood, Sandbox, Scenario, StatefulSet, notice};
 use serde_json::{Value, json};
 
 use crate::{HEADROOM, callers::allowed, scenario};
@@ -70,7 +70,7 @@ async fn each_mode_has_only_the_writes_that_it_needs() {
         (json!({}), [false, false, true, true, true]),
         (json!({"storageResizeMode": "ebs"}), [true; 5]),
         (json!({"storageResizeMode": "auto"}), [true; 5]),
-        (json!({"storageResizeMode": "off"}), [false, false, false, true, true]),
+        (json!({"storageResizeMode": "off"}), [false, false, true, true, true]),
         (json!({"replaceStatefulSets": false}), [false; 5]),
     ] {
         for (right, expected) in rights.into_iter().zip(expected) {
@@ -104,4 +104,31 @@ async fn a_namespace_limited_role_is_enough_there_and_nothing_elsewhere() {
     ] {
         assert!(!may(&elsewhere, &json!({"namespaces": [s.namespace()]}), right).await, "{right}");
     }
+}
+
+#[tokio::test]
+async fn under_openshifts_rule_on_owner_references_claims_grow_and_keep_their_owner() {
+    let api_server_args = vec!["--enable-admission-plugins=OwnerReferencesPermissionEnforcement".into()];
+    let s = Scenario::on(&Sandbox::start(Options { api_server_args, ..Options::default() }).await, HEADROOM)
+        .await;
+    s.statefulset(StatefulSet::new("plain").volume("data", "10Gi")).await;
+    s.statefulset(StatefulSet::new("owning").volume("data", "10Gi").deleting_claims()).await;
+    // The controller lets go of a claim only through a healthy pod, so Headroom has to try itself.
+    s.pod("owning", PodMood::CrashLooping);
+    s.await_object("sts", "owning", |set| set["status"]["readyReplicas"] != 1).await;
+    let (pods, claims) = (s.uids("Pod").await, s.uids("pvc").await);
+    let service = s.service().chart_value("openshift", json!(true)).start().await;
+
+    let (plain, owning) = (service.resize("plain", "15Gi").await, service.resize("owning", "15Gi").await);
+    service.succeeded(&plain).await;
+    assert_eq!(s.declared("plain", "data").await, 15 * GI);
+    assert!(notice(&service.succeeded(&owning).await, "STATEFULSET_NOT_REPLACED").contains("ownerRef"));
+    assert_eq!(s.capacity("data-owning-0").await, 15 * GI);
+    let set = s.get("sts", "owning").await;
+    assert_eq!(set["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"], "Delete");
+    assert_eq!(
+        s.get("pvc", "data-owning-0").await["metadata"]["ownerReferences"][0]["uid"],
+        set["metadata"]["uid"]
+    );
+    assert_eq!((s.uids("Pod").await, s.uids("pvc").await), (pods, claims));
 }
