@@ -170,7 +170,7 @@ impl Cache {
     fn ask_after_operator(&self, inventory: &Inventory, object: &Object) {
         let meta = object.meta();
         if matches!(object, Object::StatefulSet(_) | Object::Claim(_))
-            && let Some(operator) = self.owners.recognise(&[&meta.labels], meta.controller())
+            && let Some(operator) = self.owners.recognise(&[&meta.labels], &meta.owners)
             && inventory.objects_from(Kind::Resource(operator.index), "").next().is_none()
         {
             self.unexplained.notify_one();

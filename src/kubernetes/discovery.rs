@@ -40,24 +40,31 @@ impl Kinds {
 impl Kubernetes {
     /// Asks which operators are installed. A group that fails to answer keeps what was known of it.
     pub(super) async fn discover(&self) -> Result<(), Error> {
+        self.discover_for(None).await
+    }
+
+    /// Fails if the group of `needed` does not answer: a plan would take that for a deleted cluster.
+    pub(super) async fn discover_for(&self, needed: Option<Kind>) -> Result<(), Error> {
         let groups = self.api.get("/apis").await?;
         let lookups = self.owners.iter().map(|(index, definition)| {
             let group = items(&groups["groups"]).find(|group| group["name"] == *definition.group);
             async move { (index, self.served(definition, group.unwrap_or(&Value::Null)).await) }
         });
         let found = futures::future::join_all(lookups).await;
+        let mut outcome = Ok(());
         self.kinds.0.send_if_modified(|served| {
             let before = served.clone();
             for (index, answer) in found {
                 match answer {
                     Ok(Some(resource)) => drop(served.insert(index, resource)),
                     Ok(None) => drop(served.remove(&index)),
+                    Err(error) if needed == Some(Kind::Resource(index)) => outcome = Err(error),
                     Err(error) => tracing::warn!(%error, "cannot discover an operator's API"),
                 }
             }
             *served != before
         });
-        Ok(())
+        outcome
     }
 
     async fn served(&self, definition: &Definition, group: &Value) -> Result<Option<ApiResource>, Error> {
@@ -69,7 +76,7 @@ impl Kubernetes {
             let list =
                 self.api.find(&format!("/apis/{}/{version}", definition.group)).await?.unwrap_or_default();
             let is_it = |entry: &&Value| {
-                entry["kind"] == *definition.kind
+                text(&entry["kind"]).eq_ignore_ascii_case(&definition.kind)
                     && entry["namespaced"] == true
                     && !text(&entry["name"]).contains('/')
             };

@@ -73,7 +73,7 @@ impl<'a> Reader<'a> {
     /// A 404 can also mean that the version which was served no longer is.
     pub async fn resource(&self, kind: Kind, name: &str) -> Result<(), Error> {
         if !self.get(kind, name).await? {
-            self.kubernetes.discover().await?;
+            self.kubernetes.discover_for(Some(kind)).await?;
             self.get(kind, name).await?;
         }
         Ok(())

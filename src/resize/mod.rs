@@ -10,6 +10,7 @@ pub mod history;
 pub mod inventory;
 pub mod listing;
 pub mod objects;
+mod operated;
 pub mod owners;
 pub mod plan;
 pub mod reason;

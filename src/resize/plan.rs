@@ -179,6 +179,8 @@ pub struct OwnerProgress {
     pub hands_off: bool,
     /// The plan may lower a request that its disk never reached.
     pub may_lower: bool,
+    /// A patch that raises the resource has been answered with a yes.
+    pub raised: bool,
     /// When the step ended, done or skipped.
     pub finish_time: Option<Timestamp>,
     /// The step is to be left out. What it has changed so far is put back first.

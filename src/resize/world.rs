@@ -1,12 +1,12 @@
 //! Groups a namespace's objects into clusters.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::sync::Arc;
 
 use super::{
     cluster::{Cluster, ClusterRef, Member, Owner, Stranger, Volume, Workload},
     inventory::{Inventory, Kind},
-    objects::{Claim, Meta, Pod, Resource, StatefulSet, Warning, split_ordinal},
-    owners::{Definition, Owners, Recognised},
+    objects::{Claim, Meta, Pod, StatefulSet, Warning, split_ordinal},
+    owners::{Owners, Recognised},
 };
 
 /// One namespace, as a cache or a fresh read shows it.
@@ -44,12 +44,12 @@ impl<'a> World<'a> {
         })
     }
 
-    fn recognise_set(&self, set: &StatefulSet) -> Option<Recognised<'a>> {
-        self.owners.recognise(&[&set.meta.labels, &set.selector], set.meta.controller())
+    pub(super) fn recognise_set(&self, set: &StatefulSet) -> Option<Recognised<'a>> {
+        self.owners.recognise(&[&set.meta.labels, &set.selector], &set.meta.owners)
     }
 
-    fn recognise_claim(&self, claim: &Claim) -> Option<Recognised<'a>> {
-        self.owners.recognise(&[&claim.meta.labels], claim.meta.controller())
+    pub(super) fn recognise_claim(&self, claim: &Claim) -> Option<Recognised<'a>> {
+        self.owners.recognise(&[&claim.meta.labels], &claim.meta.owners)
     }
 
     /// The operator's cluster, provided that its resource can be seen.
@@ -135,91 +135,8 @@ impl<'a> World<'a> {
         }
     }
 
-    fn operator_cluster(
-        &self,
-        id: &ClusterRef,
-        definition: &Arc<Definition>,
-        resource: &Arc<Resource>,
-    ) -> Cluster {
-        let is_ours = |found: Option<Recognised<'_>>| {
-            found.is_some_and(|found| {
-                Arc::ptr_eq(found.definition, definition) && found.name.as_ref() == Some(&id.name)
-            })
-        };
-        let sets = self.local.all(Kind::StatefulSet).chain(self.missing_sets());
-        let workloads: Vec<_> =
-            sets.filter(|set| is_ours(self.recognise_set(set))).map(|set| self.workload(set)).collect();
-
-        let mut volumes: Vec<_> = (resource.slots.iter())
-            .map(|slot| Volume {
-                name: slot.name.clone(),
-                declared: slot.declared,
-                field: slot.field.clone(),
-                ..Volume::default()
-            })
-            .collect();
-        // Claims that the resource gives no size for still list, under a name of their own.
-        let mut undeclared = BTreeMap::<String, Volume>::new();
-        let mut place = |name: &str, claim: Option<&Claim>, fill: &mut dyn FnMut(&mut Volume)| {
-            let slot = resource
-                .slots
-                .iter()
-                .position(|slot| slot.takes(name, claim.map(|claim| &claim.meta.labels)));
-            match (slot.and_then(|index| volumes.get_mut(index)), claim) {
-                (Some(volume), _) => fill(volume),
-                (None, Some(_)) => fill(
-                    undeclared.entry(split_ordinal(name).map_or(name, |(stem, _)| stem).into()).or_default(),
-                ),
-                (None, None) => {}
-            }
-        };
-
-        for Workload { set, .. } in &workloads {
-            for template in &set.templates {
-                let entry = (set.meta.name.clone(), template.name.clone());
-                let mut add_template = |volume: &mut Volume| {
-                    if !volume.templates.contains(&entry) {
-                        volume.templates.push(entry.clone());
-                    }
-                };
-                // A set without claims yet still has a template to keep in step.
-                place(&format!("{}-{}-0", template.name, set.meta.name), None, &mut add_template);
-                for (claim, needed) in self.claims_of(set, &template.name) {
-                    place(&claim.meta.name, Some(claim), &mut |volume| {
-                        add_template(volume);
-                        volume.members.push(self.member(claim, needed));
-                    });
-                }
-            }
-        }
-        for claim in self.local.all::<Claim>(Kind::Claim) {
-            if is_ours(self.recognise_claim(claim)) && self.set_of(claim).is_none() {
-                let ordinal = split_ordinal(&claim.meta.name).map(|(_, ordinal)| ordinal);
-                let needed = match (&resource.ordinals, ordinal) {
-                    (Some(ordinals), Some(ordinal)) => ordinals.contains(&ordinal),
-                    // Beside StatefulSets, a claim that none of them has is left from one that is gone.
-                    _ => workloads.is_empty() || self.pod_of(claim).is_some(),
-                };
-                place(&claim.meta.name, Some(claim), &mut |volume| {
-                    volume.members.push(self.member(claim, needed))
-                });
-            }
-        }
-        volumes.extend(undeclared.into_iter().map(|(name, volume)| Volume { name, ..volume }));
-
-        let replicas = if workloads.is_empty() {
-            let needed =
-                volumes.iter().map(|volume| volume.members.iter().filter(|member| member.needed).count());
-            u32::try_from(needed.max().unwrap_or(0)).unwrap_or(u32::MAX)
-        } else {
-            workloads.iter().fold(0, |sum: u32, workload| sum.saturating_add(workload.set.replicas))
-        };
-        let owner = Owner::Operator(definition.clone(), resource.clone());
-        Cluster { id: id.clone(), owner, stranger: None, replicas, workloads, volumes }
-    }
-
     /// In the order of their ordinals, each with whether a replica needs it.
-    fn claims_of(&self, set: &StatefulSet, template: &str) -> Vec<(&'a Arc<Claim>, bool)> {
+    pub(super) fn claims_of(&self, set: &StatefulSet, template: &str) -> Vec<(&'a Arc<Claim>, bool)> {
         let named = self.local.with_prefix::<Claim>(Kind::Claim, format!("{template}-{}-", set.meta.name));
         let mut claims: Vec<_> =
             named.filter_map(|claim| Some((claim, set.needs(template, &claim.meta)?))).collect();
@@ -227,7 +144,7 @@ impl<'a> World<'a> {
         claims
     }
 
-    fn workload(&self, set: &Arc<StatefulSet>) -> Workload {
+    pub(super) fn workload(&self, set: &Arc<StatefulSet>) -> Workload {
         let name = set.meta.name.as_str();
         let pods = self.local.with_prefix::<Pod>(Kind::Pod, format!("{name}-")).filter(|pod| {
             split_ordinal(&pod.meta.name).is_some_and(|(stem, _)| stem == name)
@@ -242,12 +159,12 @@ impl<'a> World<'a> {
         }
     }
 
-    fn pod_of(&self, claim: &Claim) -> Option<Arc<Pod>> {
+    pub(super) fn pod_of(&self, claim: &Claim) -> Option<Arc<Pod>> {
         let pods = self.local.mentioning::<Pod>(Kind::Pod, &claim.meta.name);
         pods.filter(|pod| !pod.finished).max_by_key(|pod| pod.scheduled).cloned()
     }
 
-    fn member(&self, claim: &Arc<Claim>, needed: bool) -> Member {
+    pub(super) fn member(&self, claim: &Arc<Claim>, needed: bool) -> Member {
         let warnings = self.local.mentioning::<Warning>(Kind::Warning, &claim.meta.name);
         Member {
             claim: claim.clone(),
@@ -267,11 +184,13 @@ impl<'a> World<'a> {
 /// A known operator that left its marks, or else the controller of `controlled`.
 fn stranger(recognised: Option<Recognised<'_>>, controlled: Option<&Meta>) -> Option<Stranger> {
     if let Some(Recognised { definition, name, .. }) = recognised {
-        let resource = name.map_or(String::new(), |name| format!(" {name}"));
-        let description = format!(
-            "{}, but its {}.{}{resource} does not exist or Headroom may not read it",
-            definition.operator, definition.kind, definition.group
-        );
+        let (operator, kind) = (&definition.operator, format!("{}.{}", definition.kind, definition.group));
+        let description = match name {
+            Some(name) => {
+                format!("{operator}, but its {kind} {name} does not exist or Headroom may not read it")
+            }
+            None => format!("{operator}, but its labels name no {kind} as the owner definition expects"),
+        };
         return Some(Stranger { description, definition: Some(definition.clone()) });
     }
     let by = controlled?.controller()?;

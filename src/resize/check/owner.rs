@@ -7,7 +7,7 @@ use crate::resize::{
     owners::{Definition, Procedure},
     plan::{Intent, Mode, OwnerStep, Plan, Progress},
     reason::{Notice, Reason, Refusal},
-    step::{self, Action},
+    step::{self, Action, Hazard},
 };
 
 pub fn check_known(intent: &Intent, cluster: &Cluster) -> Result<(), Refusal> {
@@ -17,8 +17,10 @@ pub fn check_known(intent: &Intent, cluster: &Cluster) -> Result<(), Refusal> {
             let harmful =
                 stranger.definition.as_ref().is_some_and(|known| known.procedure == Procedure::ResourceOnly);
             let way_out = match &stranger.definition {
-                Some(_) if harmful => "let Headroom read that resource",
-                Some(_) => "let Headroom read that resource, or set claims_only to grow just the claims",
+                Some(_) if harmful => "check Headroom's role and its --owners file",
+                Some(_) => {
+                    "check Headroom's role and its --owners file, or set claims_only to grow just the claims"
+                }
                 None => {
                     "describe that owner in the --owners file, or set claims_only if it tolerates claims that grow"
                 }
@@ -65,9 +67,10 @@ pub fn decide(
         Owner::Claim(_) => {}
         Owner::Set(_) | Owner::Operator(..) if intent.claims_only => {
             if must_rise {
+                let defaulted = matches!(cluster.owner, Owner::Operator(..)) && volume.field.is_none();
+                let place = if defaulted { String::new() } else { format!(" in {}", volume.size_path()) };
                 let message = format!(
-                    "claims_only is set, so {id} keeps its old size in {}, and new replicas will start small",
-                    volume.size_path()
+                    "claims_only is set, so {id} keeps its old size{place}, and new replicas will start small"
                 );
                 progress.notice(Notice::OwnerLeftAlone, message);
             }
@@ -86,6 +89,13 @@ pub fn decide(
                     }
                     (None, _) => progress.owner.step = OwnerStep::Raise,
                 }
+            } else if let Some(why) =
+                step::disagreement(cluster, volume).filter(|_| definition.pause.is_some())
+            {
+                let message = format!(
+                    "{why}, and Headroom leaves both as they are; the operator deletes the pods if it is unpaused before they agree"
+                );
+                progress.notice(Notice::StatefulsetNotReplaced, message);
             }
             if definition.restarts_pods && progress.owner.step != OwnerStep::None {
                 progress.notice(
@@ -196,9 +206,12 @@ impl Operator<'_> {
             );
             return Err(Refusal::new(Reason::UnsafeForOwner, message));
         }
-        if let Some((why, safe)) = step::unsafe_for_operator(self.definition, self.volume, *target) {
-            let message = format!("{target} is not safe for {id}: {why}; the smallest safe size is {safe}");
-            return Err(Refusal::new(Reason::UnsafeForOwner, message).with("smallestSafeSize", safe));
+        if let Some(Hazard { why, safe }) = step::unsafe_for_operator(self.definition, self.volume, *target) {
+            let refusal =
+                Refusal::new(Reason::UnsafeForOwner, format!("{target} is not safe for {id}: {why}"));
+            return Err(safe
+                .into_iter()
+                .fold(refusal, |refusal, safe| refusal.with("smallestSafeSize", safe)));
         }
         if let Some(why) = self.held_elsewhere().filter(|_| must_rise) {
             let message = format!("{why}. Growing only the claims is not safe under this operator");

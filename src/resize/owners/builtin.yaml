@@ -8,6 +8,8 @@ owners:
     labels:
       application: spilo
       cluster-name: "{name}"
+    # The key of the other label is a setting of the operator.
+    marked_by: [application=spilo]
     volumes:
       - name: pgdata
         size: [spec.volume.size]
@@ -131,4 +133,5 @@ owners:
       - name: postgres
         size: [spec.postgres_storage_requirements.requests.storage]
         default_size: 8Gi
+        claims: "postgres-{number}-{name}-postgres-{number}-{number}"
     when_raised: the operator scales AWX and its Postgres to zero

@@ -4,10 +4,11 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Deserialize;
 use serde_json::Value;
+use serde_saphyr::Spanned;
 
 use super::{
     path::{Field, Path, scalar},
-    pattern::Pattern,
+    pattern::{Pattern, is_label},
 };
 use crate::resize::{
     cluster::ClusterRef,
@@ -28,10 +29,10 @@ pub struct Definition {
     /// On its StatefulSets and claims. `{name}` is the resource's name.
     #[serde(default)]
     pub labels: BTreeMap<String, Pattern>,
-    /// Label keys that mark an object as this operator's even where `labels` do not match.
+    /// Labels, as `key` or `key=value`, that mark an object as this operator's even where `labels` do not match.
     #[serde(default)]
     pub marked_by: Vec<String>,
-    pub volumes: Vec<VolumeDefinition>,
+    pub volumes: Vec<Spanned<VolumeDefinition>>,
     /// A list of the ordinals in use, for an operator without StatefulSets.
     pub ordinals: Option<Path>,
     pub pause: Option<Pause>,
@@ -114,6 +115,9 @@ impl TryFrom<PauseFormat> for Pause {
                 let key = parent.pop().ok_or("pause.field cannot pick from a list")?;
                 Ok(Self { parent, key, value })
             }
+            (None, Some(key), None) | (None, None, Some(key)) if !is_label(&key) => {
+                Err("pause names a key that no label or annotation can have")
+            }
             (None, Some(key), None) => Ok(Self { parent: metadata("labels"), key, value: text }),
             (None, None, Some(key)) => Ok(Self { parent: metadata("annotations"), key, value: text }),
             _ => Err("pause needs exactly one of field, label and annotation"),
@@ -147,6 +151,21 @@ impl Definition {
         ClusterRef::new(namespace, name, &self.kind, &self.group)
     }
 
+    pub fn is_paused(&self, resource: &Resource) -> bool {
+        self.pause.as_ref().is_some_and(|pause| resource.flag.as_ref() == Some(&pause.value))
+    }
+
+    pub(super) fn is(&self, group: &str, kind: &str) -> bool {
+        self.group == group && self.kind.eq_ignore_ascii_case(kind)
+    }
+
+    pub(super) fn has_marked(&self, labels: &Labels) -> bool {
+        self.marked_by.iter().any(|mark| match mark.split_once('=') {
+            Some((key, value)) => labels.get(key) == Some(value),
+            None => labels.get(mark).is_some(),
+        })
+    }
+
     /// The name of the resource that these labels point to.
     pub(super) fn named_by<'l>(&self, labels: &'l Labels) -> Option<&'l str> {
         let mut name = None;
@@ -162,7 +181,7 @@ impl Definition {
     /// Reads one of its resources.
     pub fn read(&self, meta: Meta, object: &Value) -> Resource {
         let mut slots = Vec::<Slot>::new();
-        for volume in &self.volumes {
+        for Spanned { value: volume, .. } in &self.volumes {
             let declared = volume
                 .size
                 .iter()
@@ -232,10 +251,28 @@ impl Definition {
         if self.labels.values().any(|pattern| pattern.variables().count() > 1) {
             return Err("a label can hold {name} only once".into());
         }
+        // A label that no object can have would leave the operator's StatefulSets looking unmanaged.
+        let keys =
+            self.labels.keys().chain(self.volumes.iter().flat_map(|volume| volume.value.labels.keys()));
+        let marks = self.marked_by.iter().flat_map(|mark| mark.splitn(2, '='));
+        if let Some(odd) = keys.map(String::as_str).chain(marks).find(|text| !is_label(text)) {
+            return Err(format!("{odd:?} cannot be part of a label"));
+        }
         if self.volumes.is_empty() {
             return Err("volumes is empty".into());
         }
-        self.volumes.iter().try_for_each(|volume| volume.validate(self.volumes.len() > 1))
+        Ok(())
+    }
+
+    /// The same for its volumes, with the line of the one at fault.
+    pub(super) fn validate_volumes(&self) -> Result<(), (u64, String)> {
+        for (index, Spanned { value: volume, referenced, .. }) in self.volumes.iter().enumerate() {
+            if self.volumes.iter().take(index).any(|earlier| earlier.value.name == volume.name) {
+                return Err((referenced.line(), "two volumes have the same name".into()));
+            }
+            volume.validate(self.volumes.len() > 1).map_err(|cause| (referenced.line(), cause))?;
+        }
+        Ok(())
     }
 }
 

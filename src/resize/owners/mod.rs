@@ -4,6 +4,8 @@
 mod definition;
 mod path;
 mod pattern;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 
@@ -41,8 +43,10 @@ impl Owners {
     pub fn load(file: Option<&str>) -> Result<Self, String> {
         let mut all = file.map(parse).transpose()?.unwrap_or_default();
         for builtin in parse(include_str!("builtin.yaml"))? {
-            if !all.iter().any(|own| same_kind(own, &builtin)) {
-                all.push(builtin);
+            match all.iter_mut().find(|own| own.is(&builtin.group, &builtin.kind)) {
+                // Stored plans name their cluster by this spelling.
+                Some(own) => own.kind = builtin.kind,
+                None => all.push(builtin),
             }
         }
         Ok(Self(all.into_iter().map(Arc::new).collect()))
@@ -57,32 +61,22 @@ impl Owners {
     }
 
     pub fn of(&self, cluster: &ClusterRef) -> Option<(usize, &Arc<Definition>)> {
-        self.iter()
-            .find(|(_, definition)| definition.group == cluster.group && definition.kind == cluster.kind)
+        self.iter().find(|(_, definition)| definition.is(&cluster.group, &cluster.kind))
     }
 
-    /// Labels come before the controller, since an operator may copy its resource's own references.
-    pub fn recognise(&self, labels: &[&Labels], controller: Option<&OwnerRef>) -> Option<Recognised<'_>> {
+    /// Labels come before references, since an operator may copy its resource's own references.
+    pub fn recognise(&self, labels: &[&Labels], references: &[OwnerRef]) -> Option<Recognised<'_>> {
         let find = |test: &dyn Fn(&Definition) -> Option<Option<String>>| {
             self.iter().find_map(|(index, definition)| {
                 Some(Recognised { index, definition, name: test(definition)? })
             })
         };
-        let marked = |key: &String| labels.iter().any(|labels| labels.get(key).is_some());
+        // Not every operator calls itself the controller of what it makes.
+        let referenced = |owner: &Definition| references.iter().find(|by| owner.is(&by.group, &by.kind));
         find(&|owner| labels.iter().find_map(|labels| owner.named_by(labels)).map(|name| Some(name.into())))
-            .or_else(|| {
-                find(&|owner| {
-                    controller
-                        .filter(|by| by.group == owner.group && by.kind == owner.kind)
-                        .map(|by| Some(by.name.clone()))
-                })
-            })
-            .or_else(|| find(&|owner| owner.marked_by.iter().any(marked).then_some(None)))
+            .or_else(|| find(&|owner| referenced(owner).map(|by| Some(by.name.clone()))))
+            .or_else(|| find(&|owner| labels.iter().any(|labels| owner.has_marked(labels)).then_some(None)))
     }
-}
-
-fn same_kind(a: &Definition, b: &Definition) -> bool {
-    a.group == b.group && a.kind.eq_ignore_ascii_case(&b.kind)
 }
 
 fn parse(yaml: &str) -> Result<Vec<Definition>, String> {
@@ -90,13 +84,14 @@ fn parse(yaml: &str) -> Result<Vec<Definition>, String> {
     let mut all = Vec::<Definition>::new();
     for Spanned { value: mut definition, referenced, .. } in file.owners {
         let problem = match definition.validate() {
-            Ok(()) if all.iter().any(|earlier| same_kind(earlier, &definition)) => {
+            Ok(()) if all.iter().any(|earlier| earlier.is(&definition.group, &definition.kind)) => {
                 Err("it is defined twice".into())
             }
             checked => checked,
         };
-        problem
-            .map_err(|cause| format!("line {}: owner {:?}: {cause}", referenced.line(), definition.kind))?;
+        (problem.map_err(|cause| (referenced.line(), cause)))
+            .and_then(|()| definition.validate_volumes())
+            .map_err(|(line, cause)| format!("line {line}: owner {:?}: {cause}", definition.kind))?;
         if definition.operator.is_empty() {
             definition.operator = format!("the {} operator", definition.kind);
         }

@@ -37,9 +37,7 @@ impl TryFrom<String> for Pattern {
                 }
             } else {
                 let (literal, after) = rest.split_at(rest.find(['*', '{']).unwrap_or(rest.len()));
-                if let Some(odd) =
-                    literal.chars().find(|&c| !c.is_ascii_alphanumeric() && !"-_./".contains(c))
-                {
+                if let Some(odd) = literal.chars().find(|&c| !is_label_char(c)) {
                     return Err(format!("{text:?} has {odd:?}, which no Kubernetes name or label can hold"));
                 }
                 (Token::Text(literal.into()), after)
@@ -52,6 +50,15 @@ impl TryFrom<String> for Pattern {
         }
         Ok(Self(tokens))
     }
+}
+
+fn is_label_char(c: char) -> bool {
+    c.is_ascii_alphanumeric() || "-_./".contains(c)
+}
+
+/// Whether this could be the key or the value of a label.
+pub fn is_label(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(is_label_char)
 }
 
 pub fn is_word(text: &str) -> bool {

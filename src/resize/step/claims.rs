@@ -250,8 +250,9 @@ impl One<'_> {
         let Some(raised) = self.owner.finish_time else { return Some(Todo::Nothing) };
         if self.volume.declared.is_none_or(|declared| declared < target) {
             let message = format!(
-                "something put the old size back in {id} before claim {} grew; change it at its source",
-                member.name()
+                "something put the old size back in {id} before claim {} grew; set {} to {target} at its source",
+                member.name(),
+                self.volume.size_path()
             );
             return Some(Todo::Fail(Message::new(Failure::OwnerReverted, message)));
         }

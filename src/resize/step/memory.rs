@@ -106,6 +106,7 @@ impl Memory {
                     .filter(|replacement| replacement.set.meta.name == set.meta.name);
                 ours.for_each(|replacement| replacement.revision_writes.push(now));
             }
+            Action::Raise(_) => owner.raised = true,
             Action::Pause(_) => owner.pause.iter_mut().for_each(|paused| paused.applied = true),
             Action::Unpause(_) => owner.pause = None,
             _ => {}

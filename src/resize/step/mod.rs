@@ -23,7 +23,7 @@ pub use self::{
     action::{Action, Recipe, ResourcePatch, Sent},
     claims::Reached,
     memory::Memory,
-    owner::{raise, unsafe_for_operator},
+    owner::{Hazard, disagreement, raise, unsafe_for_operator},
     replace::{obstacle, recipe},
     report::{close, wait},
 };

@@ -7,7 +7,7 @@ use crate::resize::{
     cluster::{Cluster, Owner, Volume},
     objects::Resource,
     owners::{Definition, Requirement},
-    plan::{OwnerStep, Paused, Stage},
+    plan::{Intent, OwnerStep, Paused, Stage},
     reason::{Blocker, Failure, Notice, Pace},
     size::Size,
 };
@@ -28,24 +28,45 @@ pub fn raise(
     Some(if patch.flag.is_some() { Action::Pause(patch) } else { Action::Raise(patch) })
 }
 
-/// Why raising the resource to `target` would harm its operator, and the smallest size that would not.
-pub fn unsafe_for_operator(definition: &Definition, volume: &Volume, target: Size) -> Option<(String, Size)> {
+/// Why raising a resource would harm its operator.
+pub struct Hazard {
+    /// With the way out.
+    pub why: String,
+    /// The smallest size that would do no harm, if the size is the trouble.
+    pub safe: Option<Size>,
+}
+
+/// For an operator that grows the claims itself.
+pub fn unsafe_for_operator(definition: &Definition, volume: &Volume, target: Size) -> Option<Hazard> {
     let operator = &definition.operator;
+    let must_rise = volume.declared.is_none_or(|declared| declared < target);
+    let live = || volume.members.iter().filter(|member| member.needed);
+    let sized = |why: String, safe: Size| Hazard {
+        why: format!("{why}; the smallest safe size is {safe}"),
+        safe: Some(safe),
+    };
+    if let Some(unbound) =
+        live().find(|member| must_rise && !member.is_bound() && member.claim.requested < target)
+    {
+        let why = format!(
+            "claim {} is not bound, so Kubernetes would refuse {operator} a larger request and leave it stuck; ask again once it is bound",
+            unbound.name()
+        );
+        return Some(Hazard { why, safe: None });
+    }
     match definition.requires? {
-        Requirement::ASmallerClaim => {
-            let smallest = volume
-                .members
-                .iter()
-                .filter(|member| member.needed)
-                .map(|member| member.claim.requested)
-                .min()?;
-            let must_rise = volume.declared.is_none_or(|declared| declared < target);
-            let why = format!(
-                "every claim already requests {smallest} or more, and {operator} gets stuck on a new size that leaves it no claim to grow"
-            );
-            (must_rise && smallest >= target)
-                .then(|| (why, smallest.plus(Size::from_bytes(1)).round_up(Size::GI)))
+        Requirement::ASmallerClaim if must_rise => {
+            let stuck = format!("{operator} gets stuck on a new size that leaves it no claim to grow");
+            let Some(smallest) = live().map(|member| member.claim.requested).min() else {
+                return Some(Hazard {
+                    why: format!("no replica has a claim, and {stuck}; ask again once one has"),
+                    safe: None,
+                });
+            };
+            let why = format!("every claim already requests {smallest} or more, and {stuck}");
+            (smallest >= target).then(|| sized(why, smallest.plus(Size::from_bytes(1)).round_up(Size::GI)))
         }
+        Requirement::ASmallerClaim => None,
         Requirement::NoLargerClaim => {
             let largest = volume.members.iter().max_by_key(|member| member.claim.requested)?;
             let size = largest.claim.requested;
@@ -53,9 +74,17 @@ pub fn unsafe_for_operator(definition: &Definition, volume: &Volume, target: Siz
                 "claim {} requests {size}, and {operator} would try to shrink it and stop reconciling",
                 largest.name()
             );
-            (size > target).then_some((why, size))
+            (size > target).then(|| sized(why, size))
         }
     }
+}
+
+/// Says so if a template's size is not the resource's.
+pub fn disagreement(cluster: &Cluster, volume: &Volume) -> Option<String> {
+    let (workload, _, size) =
+        cluster.templates(volume).find(|&(_, _, size)| Some(size) != volume.declared)?;
+    let declared = volume.declared.map_or("no size".into(), |size| size.to_string());
+    Some(format!("{} declares {declared} but StatefulSet {} {size}", cluster.id, workload.set.meta.name))
 }
 
 impl Step<'_> {
@@ -102,7 +131,8 @@ impl Step<'_> {
 
     fn raise(&mut self, definition: &Arc<Definition>, resource: &Arc<Resource>, volume: &Volume) -> Flow {
         let target = self.plan.intent.target;
-        if volume.declared.is_some_and(|declared| declared >= target) {
+        // Raising it a second time would start a fight with whatever put the old size back.
+        if self.progress.owner.raised || volume.declared.is_some_and(|declared| declared >= target) {
             return Continue(());
         }
         self.confirm()?;
@@ -112,8 +142,8 @@ impl Step<'_> {
                 volume.members.iter().filter(|member| member.needed && member.claim.requested < target);
             if let Some(why) = small.filter_map(|member| member.why_fixed()).next() {
                 self.progress.fail(Failure::ClassNotExpandable, format!("{why}, so it cannot grow"));
-            } else if let Some((why, safe)) = unsafe_for_operator(definition, volume, target) {
-                self.progress.fail(Failure::UnsafeForOwner, format!("{why}; ask for at least {safe}"));
+            } else if let Some(hazard) = unsafe_for_operator(definition, volume, target) {
+                self.progress.fail(Failure::UnsafeForOwner, hazard.why);
             }
             if self.progress.error.is_some() {
                 return Continue(());
@@ -147,6 +177,10 @@ impl Step<'_> {
             return Continue(());
         }
 
+        // An early end restores what was there, which must be a state that is safe to unpause into.
+        if let Some(cause) = disagreement(cluster, volume).filter(|_| !definition.is_paused(resource)) {
+            return self.skip(&cause);
+        }
         // Once one shard is replaced there is no way back, so all must be known to be replaceable.
         for (workload, _, size) in cluster.templates(volume) {
             let larger = (size > target)
@@ -182,13 +216,23 @@ impl Step<'_> {
             if !paused_by_us || self.progress.owner.skipped || size >= target || self.has_replaced(workload) {
                 continue;
             }
-            if resource.flag.as_ref() != definition.pause.as_ref().map(|pause| &pause.value) {
-                return self.skip("someone unpaused it before its StatefulSets were replaced");
+            let reverted = volume.declared.is_some_and(|declared| declared < target);
+            if !definition.is_paused(resource) || (volume.declared != Some(target) && !self.is_committed()) {
+                self.confirm()?;
+                self.progress.owner.skipped = true;
+                if reverted {
+                    self.note_revert(volume);
+                } else {
+                    let message = format!(
+                        "someone unpaused {} or changed its size before StatefulSet {} was replaced; the operator deletes the pods of a set that differs from it",
+                        cluster.id, workload.set.meta.name
+                    );
+                    self.progress.notice(Notice::StatefulsetNotReplaced, message);
+                }
+                break;
             }
             if !self.is_committed() {
-                let changed = (volume.declared != Some(target))
-                    .then(|| "someone changed its size meanwhile".to_owned());
-                if let Some(cause) = changed.or_else(|| obstacle(&workload.set)) {
+                if let Some(cause) = obstacle(&workload.set) {
                     return self.skip(&cause);
                 }
             } else if let Some(cause) = obstacle(&workload.set) {
@@ -219,18 +263,20 @@ impl Step<'_> {
         let (owner, intent) = (&self.progress.owner, &self.plan.intent);
         let updated = owner.step != OwnerStep::None && owner.finish_time.is_some() && !owner.skipped;
         let reported = self.progress.notices.iter().any(|notice| notice.reason == Notice::OwnerReverted);
-        if let Some(declared) =
-            volume.declared.filter(|&declared| updated && !reported && declared < intent.target)
-        {
+        if updated && !reported && volume.declared.is_some_and(|declared| declared < intent.target) {
             self.confirm()?;
-            let message = format!(
-                "something put {declared} back in {}, which now differs from its claims; set {} to {} where it comes from",
-                intent.cluster,
-                volume.size_path(),
-                intent.target
-            );
-            self.progress.notice(Notice::OwnerReverted, message);
+            self.note_revert(volume);
         }
         Continue(())
+    }
+
+    fn note_revert(&mut self, volume: &Volume) {
+        let Intent { cluster, target, .. } = &self.plan.intent;
+        let message = format!(
+            "something put {} back in {cluster}, which now differs from its claims; set {} to {target} where it comes from",
+            volume.declared.unwrap_or_default(),
+            volume.size_path(),
+        );
+        self.progress.notice(Notice::OwnerReverted, message);
     }
 }

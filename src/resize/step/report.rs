@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Reached, later};
 use crate::resize::{
     history::Happened,
-    plan::{Cancel, ClaimState, Progress, State, StepKind, StepState, Waiting},
+    plan::{Cancel, ClaimState, OwnerStep, Progress, State, StepKind, StepState, Waiting},
     reason::{Notice, Pace, Wait, some_of},
 };
 
@@ -81,11 +81,18 @@ pub fn close(progress: &mut Progress, state: State, cancel: Option<&Cancel>, now
             );
             if names.is_empty() { "none".to_owned() } else { names }
         };
+        // An operator grows the claims of a resource that was raised, with or without the plan.
+        let delegated = progress.owner.step == OwnerStep::Delegate && progress.owner.raised;
+        let (asked, not_asked): (&[_], &[_]) = if delegated {
+            (&[ClaimState::GrowingDisk, ClaimState::Pending], &[ClaimState::Unbound])
+        } else {
+            (&[ClaimState::GrowingDisk], &[ClaimState::Pending, ClaimState::Unbound])
+        };
         let message = format!(
             "already grown: {}; asked to grow, which cannot be taken back: {}; not asked: {}",
             names(&[ClaimState::Done, ClaimState::AwaitingMount, ClaimState::GrowingFilesystem]),
-            names(&[ClaimState::GrowingDisk]),
-            names(&[ClaimState::Pending, ClaimState::Unbound]),
+            names(asked),
+            names(not_asked),
         );
         progress.notice(Notice::Cancelled, message);
     }

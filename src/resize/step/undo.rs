@@ -2,7 +2,7 @@
 
 use std::ops::ControlFlow::Continue;
 
-use super::{Action, Flow, ResourcePatch, Step, pause};
+use super::{Action, Flow, ResourcePatch, Step, disagreement, pause};
 use crate::resize::{
     cluster::Owner,
     objects::Meta,
@@ -53,7 +53,7 @@ impl Step<'_> {
             && cluster.volume(&intent.volume).and_then(|volume| volume.declared) < Some(intent.target)
         {
             // The pause comes with the new size. To have one without the other takes a second edit.
-            paused.applied = resource.flag.as_ref() == definition.pause.as_ref().map(|pause| &pause.value)
+            paused.applied = definition.is_paused(resource)
                 && resource.meta.generation >= armed.generation.saturating_add(2);
             owner.pause.take_if(|paused| !paused.applied);
         }
@@ -150,29 +150,31 @@ impl Step<'_> {
         let (seen, intent) = (self.seen, &self.plan.intent);
         if let Some(cluster) = &seen.cluster
             && let Owner::Operator(definition, resource) = &cluster.owner
-            && resource.flag.as_ref() == definition.pause.as_ref().map(|pause| &pause.value)
+            && definition.is_paused(resource)
         {
             let mut size = None;
-            if let Some(volume) = cluster.volume(&intent.volume) {
+            if let Some(volume) = cluster.volume(&intent.volume)
+                && let Some(why) = disagreement(cluster, volume)
+            {
                 let old = scalar(&paused.size).as_deref().and_then(Size::from_quantity);
-                let untouched = !self.is_committed();
-                let odd = cluster.templates(volume).find(|&(_, _, size)| Some(size) != volume.declared);
-                match odd {
-                    None => {}
-                    Some(_) if untouched && volume.declared == old => {}
-                    Some(_) if untouched && volume.declared == Some(intent.target) => {
-                        size = volume.field.clone().zip(Some(paused.size))
-                    }
-                    Some((workload, _, size)) => {
-                        let message = format!(
-                            "{} stays paused, because it and StatefulSet {} ({size}) differ in size and unpausing would delete every pod; \
-                             set {} to {size}, at its source too",
-                            intent.cluster,
-                            workload.set.meta.name,
-                            volume.size_path()
-                        );
-                        return pause(Blocker::OwnerConflict, Pace::Retry, message);
-                    }
+                let mut sizes = cluster.templates(volume).map(|(_, _, size)| size);
+                let common = sizes.next().filter(|&first| sizes.all(|size| size == first));
+                let stays_paused = resource.flag == paused.flag;
+                let undoable = !self.is_committed() && volume.declared == Some(intent.target);
+                if undoable && (stays_paused || common == old) {
+                    size = volume.field.clone().zip(Some(paused.size));
+                } else if !stays_paused {
+                    let way_out = match common {
+                        Some(size) => format!("set {} to {size}, at its source too", volume.size_path()),
+                        None => {
+                            "delete that set with --cascade=orphan and create it with the resource's size"
+                                .into()
+                        }
+                    };
+                    let message = format!(
+                        "the operator stays paused, because {why} and unpausing would delete pods; {way_out}"
+                    );
+                    return pause(Blocker::OwnerConflict, Pace::Retry, message);
                 }
             }
             if size.is_some() || resource.flag != paused.flag {
