@@ -1,15 +1,24 @@
 //! Clusters that an operator manages, through the real binary, against stand-in operators.
 
+mod by_hand;
+mod custom;
+mod ebs;
+mod gitops;
+mod listing;
+mod pause;
 mod procedures;
+mod refusals;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Instant};
 
 use sandbox::{
-    GI, Scenario, Service, bytes, bytes_at,
+    GI, PATIENCE, Scenario, Service, bytes, bytes_at,
     operators::{Blueprint, Operated},
-    proto::{ListPlansRequest, ResizeVolumeRequest},
+    proto::{Cluster, ListPlansRequest, Plan, ResizeVolumeRequest},
+    proxy::Proxy,
+    until,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 
 const HEADROOM: &str = env!("CARGO_BIN_EXE_headroom");
 const REQUEST: &str = "/spec/resources/requests/storage";
@@ -33,18 +42,35 @@ impl Site {
         Self { service, cluster, pods: s.uids("pod").await, s }
     }
 
+    /// The same, with the service's calls going through a proxy.
+    async fn proxied(blueprint: Blueprint) -> (Self, Proxy) {
+        let s = Scenario::new(HEADROOM).await;
+        let (cluster, proxy) = (s.operated(blueprint).await, Proxy::start(&s));
+        (Self::around(proxy.route(s.service()).start().await, cluster, s).await, proxy)
+    }
+
     fn request(&self, size: &str) -> ResizeVolumeRequest {
         self.service.request(&self.cluster.name, size)
     }
 
     /// Sends a request and waits for its plan to succeed.
-    async fn grow(&self, request: ResizeVolumeRequest) -> sandbox::proto::Plan {
+    async fn grow(&self, request: ResizeVolumeRequest) -> Plan {
         self.service.succeeded(&self.service.accepted(request).await).await
     }
 
     /// Sends a request that must fail a precondition, and returns the message.
     async fn refused(&self, request: ResizeVolumeRequest, reason: &str) -> String {
         self.service.refused(request, tonic::Code::FailedPrecondition, reason).await
+    }
+
+    /// Deletes a StatefulSet with its pods orphaned, and returns a successor with this size.
+    async fn orphan_by_hand(&self, name: &str, size: &str) -> Value {
+        let mut set = self.s.await_ready(name).await;
+        self.s.delete_with("sts", name, json!({"propagationPolicy": "Orphan"})).await;
+        self.s.await_gone("sts", name).await;
+        *set.pointer_mut(&format!("/spec/volumeClaimTemplates/0{REQUEST}")).unwrap() = size.into();
+        set["metadata"]["resourceVersion"].take();
+        set
     }
 
     /// No trap was sprung, and every pod is the one that was there at first.
@@ -85,6 +111,39 @@ async fn written(s: &Scenario) -> Vec<String> {
 async fn grow_by_hand(s: &Scenario, claim: &str, size: &str) {
     s.patch("pvc", claim, json!({"spec": {"resources": {"requests": {"storage": size}}}})).await;
     s.await_object("pvc", claim, |claim| bytes_at(claim, "/status/capacity/storage") == bytes(size)).await;
+}
+
+fn claims_only(request: ResizeVolumeRequest) -> ResizeVolumeRequest {
+    ResizeVolumeRequest { claims_only: true, ..request }
+}
+
+fn dry(request: ResizeVolumeRequest) -> ResizeVolumeRequest {
+    ResizeVolumeRequest { validate_only: true, ..request }
+}
+
+/// Waits until the listing is this: a line `NAME KIND REPLICAS: VOLUME GI×CLAIMS, …` for each cluster.
+async fn await_listing(service: &Service, expected: &[&str]) {
+    let line = |cluster: &Cluster| {
+        let volumes = cluster.volumes.iter().map(|volume| {
+            let drift = if volume.drifted { " drifted" } else { "" };
+            let why_not = volume.why_not.as_ref().map_or(String::new(), |why| format!(" {}", why.reason));
+            format!("{} {}×{}{drift}{why_not}", volume.name, volume.declared_bytes / GI, volume.claims.len())
+        });
+        format!(
+            "{} {} {}: {}",
+            cluster.name,
+            cluster.kind,
+            cluster.replicas,
+            Vec::from_iter(volumes).join(", ")
+        )
+    };
+    let deadline = Instant::now() + PATIENCE / 2;
+    until("the listing", || async {
+        let listed = Vec::from_iter(service.clusters().await.iter().map(line));
+        assert!(listed == expected || Instant::now() < deadline, "the listing is {listed:#?}");
+        listed == expected
+    })
+    .await;
 }
 
 #[track_caller]

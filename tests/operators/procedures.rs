@@ -1,9 +1,9 @@
 //! For each operator: what Headroom does, and then what the usual runbook does to the same cluster.
 
-use sandbox::{GI, PodMood, Scenario, notice, operators::Operator, until};
-use serde_json::{Value, json};
+use sandbox::{GI, PodMood, notice, operators::Operator, until};
+use serde_json::Value;
 
-use crate::{HEADROOM, REQUEST, Site, assert_mentions, grow_by_hand, written};
+use crate::{REQUEST, Site, assert_mentions, grow_by_hand, written};
 
 const CLAIMS: &str = "patch persistentvolumeclaims";
 
@@ -14,22 +14,11 @@ impl Site {
         }
     }
 
-    /// Deletes the first StatefulSet with its pods orphaned, and returns its successor.
-    async fn orphan_by_hand(&self, size: &str) -> Value {
-        let name = self.cluster.sets().await.remove(0);
-        let mut set = self.s.await_ready(&name).await;
-        self.s.delete_with("sts", &name, json!({"propagationPolicy": "Orphan"})).await;
-        self.s.await_gone("sts", &name).await;
-        *set.pointer_mut(&format!("/spec/volumeClaimTemplates/0{REQUEST}")).unwrap() = size.into();
-        set["metadata"]["resourceVersion"].take();
-        set
-    }
-
     /// The usual runbook, at its luckiest: the operator looks only once it is over.
     async fn runbook(&self, size: &str) {
         self.cluster.stop().await;
         self.grow_claims_by_hand(size).await;
-        self.s.create(self.orphan_by_hand(size).await).await;
+        self.s.create(self.orphan_by_hand(&self.cluster.sets().await[0], size).await).await;
         self.cluster.start().await;
     }
 
@@ -56,7 +45,7 @@ async fn zalando_has_its_claims_grown_and_then_replaces_the_statefulset_itself()
     site.assert_harm("put the smaller template back").await;
     assert_eq!(site.cluster.templates().await, [15 * GI]);
     site.cluster.stop().await;
-    site.orphan_by_hand("20Gi").await;
+    site.orphan_by_hand("orders-db", "20Gi").await;
     site.cluster.start().await;
     site.assert_harm("rolled every pod").await;
     site.await_lost_pod("orders-db-0").await;
@@ -64,9 +53,7 @@ async fn zalando_has_its_claims_grown_and_then_replaces_the_statefulset_itself()
 
 #[tokio::test]
 async fn cloudnative_pg_with_a_full_disk_grows_although_its_operator_passes_no_size_on() {
-    let s = Scenario::new(HEADROOM).await;
-    let cluster = s.operated(Operator::CloudNativePg.cluster("ledger")).await;
-    let site = Site::around(s.serve().await, cluster, s).await;
+    let site = Site::new(Operator::CloudNativePg.cluster("ledger")).await;
     let fill_up = async |size| {
         site.s.pod("ledger-1", PodMood::CrashLoopingBelow(size));
         site.s

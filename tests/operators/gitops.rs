@@ -1,0 +1,117 @@
+//! Resources whose size is kept somewhere else.
+
+use futures::future::join_all;
+use sandbox::{GI, notice, operators::Operator, proto::ResizeVolumeRequest};
+use serde_json::{Value, json};
+
+use crate::{Site, assert_mentions, await_listing, written};
+
+fn argo_cd() -> Value {
+    json!({"metadata": {"annotations": {"argocd.argoproj.io/tracking-id": "shop:db"}}})
+}
+
+fn flux() -> Value {
+    json!({"metadata": {"labels": {"kustomize.toolkit.fluxcd.io/name": "shop"}}})
+}
+
+fn overriding(request: ResizeVolumeRequest) -> ResizeVolumeRequest {
+    ResizeVolumeRequest { override_gitops: true, ..request }
+}
+
+#[tokio::test]
+async fn only_the_claims_grow_where_that_is_safe_until_the_caller_overrides() {
+    let cases = [
+        (Operator::Zalando, argo_cd(), ["Argo CD", "spec.volume.size to 15Gi in Git", "keeps its pods"]),
+        (Operator::CloudNativePg, flux(), ["Flux", "spec.storage.size to 15Gi in Git", "new instances"]),
+        (Operator::Eck, flux(), ["Flux", "spec.nodeSets[name=default].", "keeps its pods"]),
+        (
+            Operator::Prometheus,
+            argo_cd(),
+            ["Argo CD", "spec.storage.volumeClaimTemplate.", "recreates every pod"],
+        ),
+    ];
+    join_all(cases.map(async |(operator, marks, advice)| {
+        let site = Site::new(operator.cluster("db").replicas(1).with(marks)).await;
+
+        let plan = site.grow(site.request("15Gi")).await;
+        assert_mentions(notice(&plan, "UPDATE_SOURCE"), &advice);
+        site.assert_sizes(15, 10, 10).await;
+        assert_eq!(written(&site.s).await, ["patch persistentvolumeclaims"]);
+
+        let plan = site.grow(overriding(site.request("15Gi"))).await;
+        assert_mentions(notice(&plan, "UPDATE_SOURCE"), &[advice[0], "holds the old size"]);
+        site.assert_sizes(15, 15, 15).await;
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn an_operator_that_must_grow_its_own_claims_is_refused_until_the_caller_overrides() {
+    let cases = [
+        (Operator::RabbitMq, flux(), ["Flux", "spec.persistence.storage to 15Gi in Git", "grows the claims"]),
+        (
+            Operator::Strimzi,
+            argo_cd(),
+            ["Argo CD", "spec.storage.size to 15Gi in Git", "restart the brokers"],
+        ),
+    ];
+    join_all(cases.map(async |(operator, marks, advice)| {
+        let site = Site::new(operator.cluster("bus").replicas(1).with(marks)).await;
+
+        assert_mentions(&site.refused(site.request("15Gi"), "MANAGED_BY_GITOPS").await, &advice);
+        site.assert_untouched().await;
+
+        site.grow(overriding(site.request("15Gi"))).await;
+        site.assert_sizes(15, 15, 15).await;
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn a_size_that_is_put_back_at_once_is_reported_and_not_raised_again() {
+    let (site, proxy) = Site::proxied(Operator::CloudNativePg.cluster("ledger").replicas(1)).await;
+    let raise = proxy.hold("patch clusters/ledger");
+    let plan = site.service.accepted(site.request("15Gi")).await;
+
+    let answer = raise.caught().await.deliver().await;
+    site.cluster.declare("10Gi").await;
+    await_listing(&site.service, &["ledger Cluster 1: pgdata 10×1 drifted"]).await;
+    drop(answer);
+
+    let plan = site.service.succeeded(&plan).await;
+    assert_mentions(notice(&plan, "OWNER_REVERTED"), &["10Gi", "spec.storage.size to 15Gi"]);
+    site.assert_sizes(15, 10, 10).await;
+}
+
+#[tokio::test]
+async fn a_size_that_is_put_back_before_the_operator_acts_fails_the_plan() {
+    let site = Site::new(Operator::Strimzi.cluster("brokers").replicas(1)).await;
+    site.cluster.stop().await;
+    let plan = site.service.accepted(site.request("15Gi")).await;
+    site.service.await_plan(&plan, "a wait for the operator", |plan| plan.waiting.is_some()).await;
+    assert_eq!(site.cluster.declared().await, 15 * GI);
+
+    site.cluster.declare("10Gi").await;
+
+    assert_mentions(&site.service.failed(&plan, "OWNER_REVERTED").await, &["spec.storage.size"]);
+    site.cluster.start().await;
+    site.assert_sizes(10, 10, 10).await;
+}
+
+#[tokio::test]
+async fn an_edit_between_the_look_and_the_patch_is_kept_and_moves_the_patch() {
+    let space = |name| json!({"name": name, "storage": {"size": "10Gi"}});
+    let spaces = |all: Value| json!({"spec": {"tablespaces": all}});
+    let blueprint = Operator::CloudNativePg.cluster("ledger").replicas(1);
+    let (site, proxy) = Site::proxied(blueprint.with(spaces(json!([space("hot"), space("cold")])))).await;
+    let raise = proxy.hold("patch clusters/ledger");
+    let plan = site.service.resize("ledger-1-tbs-hot", "15Gi").await;
+
+    let held = raise.caught().await;
+    site.cluster.patch(spaces(json!([space("cold"), space("hot")]))).await;
+    assert!(!held.release().await);
+
+    site.service.succeeded(&plan).await;
+    let spaces = site.cluster.resource().await["spec"]["tablespaces"].take();
+    assert_eq!([&spaces[0]["storage"]["size"], &spaces[1]["storage"]["size"]], ["10Gi", "15Gi"]);
+}
