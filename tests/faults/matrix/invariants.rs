@@ -52,7 +52,9 @@ impl Before {
         let first = writes.iter().find(|write| write.system != System::Postgres).expect("a change");
         assert!(commit.index < first.index, "{first} came before the intent was committed");
 
-        let last = writes.iter().rfind(|write| write.verb != "NOTIFY").expect("a write");
+        // Neither changes anything by itself, and a process that starts after the end commits once.
+        let last = writes.iter().rfind(|write| !["NOTIFY", "COMMIT"].contains(&&*write.verb));
+        let last = last.expect("a write");
         assert_eq!(last.body[0], "succeeded", "{last} came after the end");
 
         for (at, write) in applied.iter().enumerate() {
