@@ -184,7 +184,7 @@ fn an_owners_file_is_refused_or_can_be_used() {
                 return false;
             }
         };
-        owners.recognise(&[&labels], None);
+        owners.recognise(&[&labels], &[]);
         for (_, definition) in owners.iter() {
             // It goes into URLs.
             assert!(definition.group.chars().all(|c| c.is_ascii_alphanumeric() || ".-".contains(c)));
