@@ -47,11 +47,12 @@ async fn metrics_follow_calls_plans_and_waits_and_name_nothing_that_a_caller_cho
 
     service.send(service.request("made-up-name", "15Gi")).await.unwrap_err();
     let plan = service.resize("db", "15Gi").await;
-    let reason =
-        service.await_plan(&plan, "a wait", |plan| plan.waiting.is_some()).await.waiting.unwrap().reason;
     http.reaches(r#"headroom_plans{state="WAITING"}"#, 1.0).await;
-    let oldest = format!(r#"headroom_oldest_wait_seconds{{reason="{reason}"}}"#);
-    until("the wait to age", || async { http.value(&oldest).await >= Some(1.0) }).await;
+    until("a wait to show under its reason, and to age", || async {
+        let Some(waiting) = service.plan(&plan.id).await.waiting else { return false };
+        http.value(&format!(r#"headroom_oldest_wait_seconds{{reason="{}"}}"#, waiting.reason)).await >= Some(1.0)
+    })
+    .await;
 
     s.resizer("*", Resizer::Working);
     succeeded(&without_token(service.channel()), &plan).await;
@@ -65,7 +66,7 @@ async fn metrics_follow_calls_plans_and_waits_and_name_nothing_that_a_caller_cho
         http.reaches(series, 1.0).await;
     }
     let text = http.text().await;
-    assert!(text.contains(r#"system="postgres""#) && !text.contains(&oldest), "{text}");
+    assert!(text.contains(r#"system="postgres""#) && !text.contains("headroom_oldest_wait_seconds{"), "{text}");
     for chosen in [s.namespace(), "made-up-name", "data-db-0", &plan.id] {
         assert!(!text.contains(chosen), "{chosen} is in:\n{text}");
     }

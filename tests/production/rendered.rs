@@ -133,7 +133,7 @@ async fn the_rendered_arguments_and_environment_resize_a_volume_under_an_arbitra
     succeeded(&dba, &accepted(&dba, resize(team.namespace(), "db", "15Gi")).await).await;
     assert_eq!((team.capacity("data-db-0").await, team.declared("db", "data").await), (15 * GI, 15 * GI));
 
-    // As the docs show it: grpcurl through a local port, with the published CA and a token.
+    // grpcurl through a local port, with the published CA and a token.
     let mut grpcurl = s.command("grpcurl").await;
     grpcurl.env("TOKEN", plane.token("resizer")).args(["-cacert", &s.file("ca.crt", &ca), "-expand-headers"]);
     grpcurl.args([
