@@ -190,3 +190,15 @@ async fn a_claim_of_no_statefulset_is_a_cluster_of_its_own() {
         ["patch persistentvolumeclaims uploads", "patch persistentvolumeclaims archive"]
     );
 }
+
+#[tokio::test]
+async fn a_leftover_claim_that_never_finished_one_resize_does_not_hold_up_the_next() {
+    let s = scenario().await;
+    with_leftovers(&s, db(2), 1).await;
+    let service = s.serve().await;
+    for size in ["15Gi", "20Gi"] {
+        service.succeeded(&service.resize("db", size).await).await;
+    }
+    s.scale("db", 2).await;
+    await_capacity(&s, "data-db-1", "20Gi").await;
+}

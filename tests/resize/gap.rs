@@ -121,3 +121,13 @@ async fn only_a_plan_in_the_gap_can_be_abandoned() {
     }
     assert_eq!(service.plan(&plan.id).await.state(), PlanState::Pending);
 }
+
+#[tokio::test]
+async fn a_set_that_is_already_back_is_no_error() {
+    let Gap { s, service, plan, pods, .. } = in_the_gap().await;
+    let copy = s.service().run(&["admin", "saved-statefulset", &plan.id]).await.ok();
+    s.run("kubectl", &["create", "--filename", &s.file("db.json", copy)]).await.ok();
+    service.succeeded(&plan).await;
+    assert_eq!((s.declared("db", "data").await, deletes(&s).await), (15 * GI, 1));
+    assert_same_pods(&s, &pods).await;
+}

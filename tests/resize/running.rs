@@ -35,6 +35,22 @@ async fn grpcurl_needs_no_proto_file_to_learn_the_api_and_to_call_it() {
 }
 
 #[tokio::test]
+async fn older_clients_find_reflection_under_v1alpha() {
+    use tonic_reflection::pb::v1alpha::{
+        ServerReflectionRequest, server_reflection_client::ServerReflectionClient,
+        server_reflection_request::MessageRequest,
+    };
+    let service = scenario().await.serve().await;
+    let request = ServerReflectionRequest {
+        host: String::new(),
+        message_request: Some(MessageRequest::ListServices(String::new())),
+    };
+    let mut client = ServerReflectionClient::new(service.channel());
+    let mut answers = client.server_reflection_info(tokio_stream::once(request)).await.unwrap().into_inner();
+    assert_mentions(&format!("{:?}", answers.message().await), &["headroom.v1.StorageService"]);
+}
+
+#[tokio::test]
 async fn an_accepted_plan_outlives_a_service_that_never_began_it() {
     let s = with_db(1).await;
     let api = s.service().args(&["--workers", "0"]).start().await;
