@@ -50,7 +50,8 @@ async fn metrics_follow_calls_plans_and_waits_and_name_nothing_that_a_caller_cho
     http.reaches(r#"headroom_plans{state="WAITING"}"#, 1.0).await;
     until("a wait to show under its reason, and to age", || async {
         let Some(waiting) = service.plan(&plan.id).await.waiting else { return false };
-        http.value(&format!(r#"headroom_oldest_wait_seconds{{reason="{}"}}"#, waiting.reason)).await >= Some(1.0)
+        http.value(&format!(r#"headroom_oldest_wait_seconds{{reason="{}"}}"#, waiting.reason)).await
+            >= Some(1.0)
     })
     .await;
 
@@ -66,7 +67,10 @@ async fn metrics_follow_calls_plans_and_waits_and_name_nothing_that_a_caller_cho
         http.reaches(series, 1.0).await;
     }
     let text = http.text().await;
-    assert!(text.contains(r#"system="postgres""#) && !text.contains("headroom_oldest_wait_seconds{"), "{text}");
+    assert!(
+        text.contains(r#"system="postgres""#) && !text.contains("headroom_oldest_wait_seconds{"),
+        "{text}"
+    );
     for chosen in [s.namespace(), "made-up-name", "data-db-0", &plan.id] {
         assert!(!text.contains(chosen), "{chosen} is in:\n{text}");
     }

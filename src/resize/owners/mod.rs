@@ -10,7 +10,7 @@ mod tests;
 use std::sync::Arc;
 
 use serde::Deserialize;
-use serde_saphyr::Spanned;
+use serde_saphyr::{Spanned, UserMessageFormatter};
 
 pub use self::{
     definition::{Definition, Procedure, Requirement, Slot},
@@ -79,8 +79,23 @@ impl Owners {
     }
 }
 
+/// The parser's message, with the cause where that cannot be seen in the line that it shows.
+fn explain(yaml: &str, error: &serde_saphyr::Error) -> String {
+    let mut content = (1..).zip(yaml.lines()).filter(|(_, line)| !line.trim_start().starts_with('#'));
+    if content.clone().all(|(_, line)| line.trim().is_empty()) {
+        return "line 1: the file is empty; for no owners of your own, write `owners: []`".into();
+    }
+    let message = error.render_with_formatter(&UserMessageFormatter);
+    match content.find(|(_, line)| line.contains('\u{a0}')) {
+        Some((line, _)) => {
+            format!("{message}\nline {line} has a no-break space, which YAML does not take for a space")
+        }
+        None => message,
+    }
+}
+
 fn parse(yaml: &str) -> Result<Vec<Definition>, String> {
-    let file: File = serde_saphyr::from_str(yaml).map_err(|error| error.to_string())?;
+    let file: File = serde_saphyr::from_str(yaml).map_err(|error| explain(yaml, &error))?;
     let mut all = Vec::<Definition>::new();
     for Spanned { value: mut definition, referenced, .. } in file.owners {
         let problem = match definition.validate() {

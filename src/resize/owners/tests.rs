@@ -29,6 +29,7 @@ fn a_mistake_is_reported_with_its_line_and_its_cause() {
     let second_volume = "[spec.disk]\n      - {name: log, size: [spec.log]}";
     let mistakes = [
         ("kind: Valkey", "kind: [Valkey", 3, ""),
+        ("kind: Valkey", "kind:", 3, "null is not allowed"),
         ("procedure:", "proceedure:", 4, "unknown field `proceedure`"),
         ("claims-then-resource", "claims-first", 4, "claims-then-resource"),
         ("    kind: Valkey\n", "", 6, "missing field `kind`"),
@@ -84,6 +85,20 @@ fn a_mistake_is_reported_with_its_line_and_its_cause() {
         }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn a_cause_that_cannot_be_seen_is_named() {
+    let pasted = Owners::load(Some(&VALKEY.replace("kind: ", "kind:\u{a0}"))).unwrap_err();
+    assert!(pasted.contains("line 3 has a no-break space"), "{pasted}");
+    assert!(Owners::load(Some("# none yet\n\n")).unwrap_err().contains("the file is empty"));
+    Owners::load(Some("owners: []")).unwrap();
+}
+
+#[test]
+fn a_file_from_windows_reads_the_same() {
+    let owners = Owners::load(Some(&format!("\u{feff}{}", VALKEY.replace('\n', "\r\n")))).unwrap();
+    assert_eq!(home(&owners, &[("cache.example.com/cluster", "a")], &[]).unwrap(), "Valkey/a");
 }
 
 #[test]
