@@ -6,6 +6,7 @@
 mod crash;
 mod ebs;
 mod fleet;
+mod operators;
 mod stage;
 
 use std::{io::IsTerminal, process::ExitCode};
@@ -22,9 +23,10 @@ async fn main() -> ExitCode {
         }
     };
 
-    fleet::seed(&stage).await;
+    let ((), operated) = tokio::join!(fleet::seed(&stage), operators::seed(&stage));
     fleet::show(&stage).await;
     crash::play(&stage).await;
+    operators::play(&stage, &operated).await;
     ebs::play(&stage).await;
 
     if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {
