@@ -165,6 +165,8 @@ async fn a_failed_modification_is_tried_once_more() {
 async fn a_second_failure_fails_the_plan_and_a_new_plan_starts_afresh() {
     let s = Aws::new().await;
     let disk = &s.db(&s.fixed, 1).await[0];
+    // Two records from the same second look alike, and telling them apart takes all of --ebs-settle.
+    s.ec2.set_timing(Timing { modifying: Duration::from_secs(1), ..Timing::default() });
     (0..3).for_each(|_| s.ec2.inject(disk, Mishap::Fail));
     let service = s.serve().await;
 
