@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::{
     Pool,
@@ -23,6 +23,8 @@ use crate::{
 
 /// No plan takes this many rounds in one lease unless something is wrong with it.
 const MOST_ROUNDS: usize = 300;
+/// How long the create that follows a worker's own delete waits for Postgres to confirm the lease.
+const CONFIRM_PATIENCE: Duration = Duration::from_secs(2);
 const HOLD_POLL: Duration = Duration::from_millis(5);
 
 pub async fn run(pool: &Pool, lease: Lease, plan: Plan) {
@@ -151,13 +153,16 @@ impl Worker<'_> {
 
         let putting_back =
             actions.iter().any(|action| matches!(action, Action::Create { .. } | Action::ProbeCopy { .. }));
-        let left = match if putting_back { self.tenure.confirm().await } else { self.tenure.ensure().await } {
-            Ok(left) => left,
-            // Leaving a set that this worker deleted missing is worse than any race with another.
-            Err(Lost::Unconfirmed | Lost::Store(_)) if putting_back && self.memory.deleted.is_some() => {
-                self.pool.lease
-            }
-            Err(lost) => return Err(lost),
+        let left = match (putting_back, &self.memory.deleted) {
+            (false, _) => self.tenure.ensure().await?,
+            // Giving up early here would keep the gap open for as long as Postgres is slow.
+            (true, None) => self.tenure.confirm().await?,
+            (true, Some(_)) => match timeout(CONFIRM_PATIENCE, self.tenure.confirm()).await {
+                Ok(Ok(left)) => left,
+                Ok(Err(Lost::Lease)) => return Err(Lost::Lease),
+                // Leaving a set that this worker deleted missing is worse than any race with another.
+                Ok(Err(Lost::Unconfirmed | Lost::Store(_))) | Err(_) => self.pool.lease,
+            },
         };
         let answers = join_all(actions.iter().map(|action| self.send(action, sight, left))).await;
         self.absorb(&actions, &answers);

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use backon::{ExponentialBuilder, Retryable};
 use parking_lot::Mutex;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use crate::{
     resize::plan::Plan,
@@ -68,13 +68,10 @@ impl<'a> Tenure<'a> {
     }
 
     /// The same by asking the database, for a call that takes no precondition. It writes only if the
-    /// lease is nearly out, and gives up quickly.
+    /// lease is nearly out.
     pub async fn confirm(&self) -> Result<Duration, Lost> {
-        let ask = async {
-            self.store.remaining(self.lease).await?.ok_or(Lost::Lease)?;
-            self.ensure().await
-        };
-        timeout(Duration::from_secs(2), ask).await.map_err(|_| Lost::Unconfirmed)?
+        self.store.remaining(self.lease).await?.ok_or(Lost::Lease)?;
+        self.ensure().await
     }
 
     pub async fn record(&self, plan: &Plan, copy: Option<&str>, release: Release) -> Result<Recorded, Lost> {
