@@ -52,8 +52,8 @@ impl Before {
         let first = writes.iter().find(|write| write.system != System::Postgres).expect("a change");
         assert!(commit.index < first.index, "{first} came before the intent was committed");
 
-        // Neither changes anything by itself, and a process that starts after the end commits once.
-        let last = writes.iter().rfind(|write| !["NOTIFY", "COMMIT"].contains(&&*write.verb));
+        // A process that starts after the end sends CREATE TABLE IF NOT EXISTS, and commits that.
+        let last = writes.iter().rfind(|write| !["NOTIFY", "CREATE", "COMMIT"].contains(&&*write.verb));
         let last = last.expect("a write");
         assert_eq!(last.body[0], "succeeded", "{last} came after the end");
 

@@ -17,6 +17,10 @@ pub async fn read(stage: &Stage, plans: &[Plan]) -> Value {
                 let volume = s.get("PersistentVolume", volume).await;
                 object["volume"] = json!([volume["spec"]["capacity"], volume["metadata"]["annotations"]]);
             }
+            // The controller lists a pod's volumes in the order of a Go map.
+            if let Some(Value::Array(volumes)) = object.pointer_mut("/spec/volumes") {
+                volumes.sort_by_key(Value::to_string);
+            }
             // Who owns a set's fields decides whether the next server-side apply works.
             let managers = object["metadata"]["managedFields"].take();
             for entry in managers.as_array().into_iter().flatten().filter(|_| *kind == "StatefulSet") {
