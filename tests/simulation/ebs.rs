@@ -67,7 +67,7 @@ impl Volume {
             },
             original: shape(growth.from),
             target: shape(growth.to),
-            start_time: Some(timestamp(growth.start)),
+            start_time: Some(timestamp(growth.start - growth.start % SECOND)),
             percent: 50,
             message: String::new(),
         });
@@ -81,7 +81,7 @@ impl World {
     /// Like EC2, it accepts a call that changes nothing.
     pub fn modify_volume(&mut self, id: &str, gib: u64, plan: Option<usize>) -> Result<(), Fault> {
         let (now, fails) = (self.now, self.chance(self.odds.ebs / 2));
-        let usable = now + self.rng.i64(50..SECOND);
+        let usable = now + self.rng.i64(50..SECOND) + if fails { SECOND } else { 0 };
         let complete = if fails || self.rng.bool() { usable } else { usable + self.rng.i64(0..8 * SECOND) };
         let volume = self.ebs.volumes.get_mut(id).unwrap();
         if volume.busy_until(now).is_some() {

@@ -7,9 +7,11 @@
 //!
 //! The model takes these for granted, and so does the service:
 //! - A write with a precondition can land minutes late, but a create lands within a second.
-//! - EC2 shows a modification within `--ebs-settle` of the decision to ask for it.
+//! - EC2 shows a modification within `--ebs-settle` of the decision to ask for it, and one that
+//!   fails takes at least a second to.
 //! - The garbage collector hears of a pod's owner within half a second.
-//! - Nobody deletes or edits a StatefulSet between Headroom's delete and the adoption of its pods.
+//! - Nobody edits a StatefulSet that Headroom has deleted and that has yet to go.
+//! - Nobody deletes its successor before that has adopted the pods, or while a create is in flight.
 
 /// Prints an event of the history that is being traced.
 macro_rules! trace {

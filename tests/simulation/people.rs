@@ -11,6 +11,7 @@ use crate::resize::{
     objects::{Claim, Pod, Resource, StatefulSet},
     plan::Mode,
     size::Size,
+    step::Action,
 };
 
 const MOST_PLANS: usize = 4;
@@ -96,7 +97,7 @@ impl World {
                     self.delete_claim(&claim);
                 }
             }
-            14..17 if self.has_adopted(&set) => {
+            14..17 if self.is_out_of_the_gap(&set) => {
                 self.delete_for_good(name);
                 if self.setup.operator.is_none() && self.rng.bool() {
                     self.put_back_from_git();
@@ -109,8 +110,9 @@ impl World {
         }
     }
 
-    fn has_adopted(&self, set: &StatefulSet) -> bool {
+    fn is_out_of_the_gap(&self, set: &StatefulSet) -> bool {
         set.observed_generation > 0
+            && !self.flights.iter().any(|(_, write)| matches!(write.action, Action::Create { .. }))
             && self.api.find(|pod: &Pod| belongs(&pod.meta, set) && pod.meta.owners.is_empty()).is_none()
     }
 

@@ -236,6 +236,9 @@ impl World {
                 self.store.rows.iter().any(|row| row.plan.intent.target.gib() > LARGEST_GIB)
             }
             Some(Failure::EbsModificationFailed) => growths().filter(|growth| growth.fails).count() >= 2,
+            Some(Failure::ClassNotExpandable) => {
+                !self.setup.expandable && progress.owner.step == OwnerStep::Delegate
+            }
             Some(Failure::OwnerReverted) => facts.reverted,
             // A stale describe hid that an earlier plan had made the disk larger still.
             Some(Failure::EbsRefused) => index > 0,
@@ -263,18 +266,20 @@ impl World {
         self.paths.extend(notices.chain(failure.map(Path::Failed)).chain([Path::ended(plan.state)]));
     }
 
-    /// The one wait that outlasts the faults: someone changed the size of a paused resource. Ends it
-    /// as a person would, and says whether there was one.
+    /// The only waits that outlast the faults come of what a person did around a pause. Checks that
+    /// such a wait is true, ends it as that person would, and says whether there was one.
     pub fn resolve_conflict(&mut self) -> bool {
-        let stuck = |plan: &Plan| {
-            plan.progress.waiting.as_ref().is_some_and(|it| it.reason == Blocker::OwnerConflict)
+        let Some(resource) = self.api.get::<Resource>(NAME).filter(|it| it.flag.is_some()) else {
+            return false;
         };
-        let Some(resource) = self.api.get::<Resource>(NAME) else { return false };
-        let found = self.store.active().any(|(_, plan)| stuck(plan));
+        let mut waits = self.store.active().filter_map(|(_, plan)| plan.progress.waiting.as_ref());
+        let found = waits.any(|waiting| match waiting.reason {
+            Blocker::OwnerConflict => self.facts.resource_edits > 0 && self.odd_set(&resource).is_some(),
+            Blocker::PodNeeded => self.facts.paused && self.sets().len() < self.setup.sets.len(),
+            _ => false,
+        });
+        drop(waits);
         if found {
-            assert!(
-                self.facts.resource_edits > 0 && resource.flag.is_some() && self.odd_set(&resource).is_some()
-            );
             self.switch_pause();
         }
         found

@@ -19,6 +19,8 @@ use crate::resize::{
 pub struct DiskProgress {
     /// When a call that may have been carried out was about to be sent, or came back.
     pub asked_time: Option<Timestamp>,
+    /// When that call was decided on.
+    pub decided_time: Option<Timestamp>,
     /// EC2 answered that call with a yes.
     pub accepted: bool,
     /// The start of the modification that was the latest before that call.
@@ -140,7 +142,13 @@ impl DiskProgress {
                 (Completed, false) if disk.shape.gib > last.target.gib => return lagging(),
                 (Completed, false) => {}
                 (Failed, _) => {
-                    if self.asked_time.is_some() && (is_new || (self.accepted && settled)) {
+                    // A record that is new to this plan can still be of an earlier call, which a stale
+                    // answer hid. To ask again on its account would modify the disk twice.
+                    // EC2 gives whole seconds.
+                    let second = |time: Option<Timestamp>| time.map(Timestamp::as_second);
+                    let ours = is_new && second(latest) >= second(self.decided_time);
+                    let certain = if self.accepted { ours || settled } else { ours && settled };
+                    if self.asked_time.is_some() && certain {
                         self.failures = self.failures.saturating_add(1);
                         (self.asked_time, self.accepted) = (None, false);
                     }
@@ -173,6 +181,7 @@ impl DiskProgress {
 
     pub fn about_to_ask(&mut self, before: Option<Timestamp>, now: Timestamp) {
         (self.asked_time, self.accepted, self.before) = (Some(now), false, before);
+        self.decided_time = Some(now);
     }
 
     /// The call was not sent, and should not be before `until`.
@@ -300,8 +309,17 @@ mod tests {
     fn an_older_failure_in_a_stale_answer_is_not_this_attempts() {
         let mut progress = DiskProgress { failures: 1, ..DiskProgress::default() };
         progress.about_to_ask(Some(at(100)), at(110));
+        progress.answered(&id(), Ok(()), at(110)).unwrap();
         assert_eq!(next(&mut progress, &disk(10, Some(50)), 111), "wait");
         assert_eq!(next(&mut progress, &disk(10, Some(110)), 112), "fail");
+    }
+
+    #[test]
+    fn an_earlier_failure_that_shows_only_after_the_call_is_no_reason_to_call_again() {
+        let mut progress = DiskProgress::default();
+        progress.about_to_ask(None, at(110));
+        progress.answered(&id(), Ok(()), at(110)).unwrap();
+        assert_eq!((next(&mut progress, &disk(10, Some(108)), 111), progress.failures), ("wait", 0));
     }
 
     #[test]
