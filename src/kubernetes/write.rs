@@ -168,6 +168,7 @@ impl Kubernetes {
                 let write = patch(self.kind_of(&change.definition)?, &change.resource.meta, "", Value::Null);
                 Write { media_type: OPERATIONS, body: operations(change), ..write }
             }
+            Action::FenceClaim { claim, on } => patch(Kind::Claim, &claim.meta, "", fence(on)),
             Action::FenceSet { set, on } => patch(Kind::StatefulSet, &set.meta, "", fence(on)),
             Action::FenceResource { definition, resource, on } => {
                 patch(self.kind_of(definition)?, &resource.meta, "", fence(on))

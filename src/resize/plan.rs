@@ -190,6 +190,8 @@ pub struct OwnerProgress {
     /// The last write that may still be in flight.
     pub armed: Option<Armed>,
     pub retention: Option<Retention>,
+    /// The claims, by UID and version, to which an owner reference may be on its way.
+    pub reowning: Vec<(String, Version)>,
     pub pause: Option<Paused>,
     pub replacements: Vec<Replacement>,
 }

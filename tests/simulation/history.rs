@@ -81,6 +81,11 @@ impl History {
         self.world.borrow_mut()
     }
 
+    /// Kills every worker.
+    pub fn crash(&mut self) {
+        self.workers.clear();
+    }
+
     pub fn run_until(&mut self, holds: impl Fn(&World) -> bool) {
         while !holds(&self.world()) {
             assert!(self.step(NEVER), "the history came to rest first");

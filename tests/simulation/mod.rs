@@ -11,7 +11,8 @@
 //!   fails takes at least a second to.
 //! - The garbage collector hears of a pod's owner within half a second.
 //! - Nobody edits a StatefulSet that Headroom has deleted and that has yet to go.
-//! - Nobody deletes its successor before that has adopted the pods, or while a create is in flight.
+//! - Nobody deletes its successor before that has adopted the pods, while a create is in flight,
+//!   or, if someone else made it, before the plan has seen it.
 
 /// Prints an event of the history that is being traced.
 macro_rules! trace {

@@ -111,7 +111,9 @@ impl World {
     }
 
     fn is_out_of_the_gap(&self, set: &StatefulSet) -> bool {
+        let by_others = self.facts.reverted || self.facts.resource_edits > 0;
         set.observed_generation > 0
+            && !(by_others && self.store.active().any(|(_, plan)| plan.progress.in_gap()))
             && !self.flights.iter().any(|(_, write)| matches!(write.action, Action::Create { .. }))
             && self.api.find(|pod: &Pod| belongs(&pod.meta, set) && pod.meta.owners.is_empty()).is_none()
     }

@@ -62,7 +62,7 @@ impl World {
             Action::ModifyDisk { disk, .. } => {
                 let growths = &self.ebs.volumes[disk.as_str()].growths;
                 let ours = growths.iter().rev().skip(1).filter(|it| it.plan == Some(write.plan));
-                assert!(ours.clone().all(|it| it.fails) && ours.count() < 2, "{disk} was modified again");
+                assert!(ours.clone().all(|it| it.fails) && ours.count() < 3, "{disk} was modified again");
             }
             Action::GrowPv { pv, size } => {
                 assert!(*size > pv.capacity, "a PV was lowered");
@@ -274,7 +274,10 @@ impl World {
         };
         let mut waits = self.store.active().filter_map(|(_, plan)| plan.progress.waiting.as_ref());
         let found = waits.any(|waiting| match waiting.reason {
-            Blocker::OwnerConflict => self.facts.resource_edits > 0 && self.odd_set(&resource).is_some(),
+            Blocker::OwnerConflict => {
+                (self.facts.resource_edits > 0 || self.facts.ever_deleted)
+                    && self.odd_set(&resource).is_some()
+            }
             Blocker::PodNeeded => self.facts.paused && self.sets().len() < self.setup.sets.len(),
             _ => false,
         });

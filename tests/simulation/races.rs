@@ -3,7 +3,7 @@
 use super::{
     history::History,
     setup::{NAME, Operator, Setup},
-    world::{Actor, NEVER, SECOND, World},
+    world::{Actor, NEVER, Path, SECOND, World},
     writes::Rule,
 };
 use crate::resize::{
@@ -152,4 +152,32 @@ fn a_create_that_lands_in_the_middle_of_a_look_is_still_tidied_up_after() {
     history.world().slow_look = Some(5 * SECOND);
     history.finish();
     assert_eq!((states(&history), set(&history).written_by_us), (vec![State::Succeeded], false));
+}
+
+#[test]
+fn an_owner_reference_in_flight_cannot_land_once_the_set_has_been_replaced_again() {
+    let mut history = resizing(Setup { deletes_claims: true, leftover: true, ..Setup::PLAIN });
+    let claims = |history: &History| history.world().api.all::<Claim>().count();
+    let before = claims(&history);
+    history.run_up_to("create");
+    stop(&history, Actor::Controller, 1);
+    history.world().delay = Some(("reown", 50 * SECOND));
+    history.run_until(|world| !world.flights.is_empty());
+    history.world().switch_policy(NAME);
+    history.world().request("wal", 15, false);
+    history.finish();
+    assert_eq!((states(&history), claims(&history)), (vec![State::Succeeded; 2], before));
+    assert!(history.world().api.find(|claim: &Claim| claim.meta.fenced).is_none());
+}
+
+#[test]
+fn a_size_that_the_plan_put_back_itself_is_not_blamed_on_others_after_a_crash() {
+    let mut history = resizing(PAUSABLE);
+    history.run_up_to("delete");
+    history.world().enforce(Rule::RefuseDeletes, NEVER);
+    history.run_until(|world| world.paths.contains(&Path::Wrote("unpause")));
+    history.crash();
+    history.finish();
+    let notices = history.world().store.rows[0].plan.progress.notices.clone();
+    assert!(notices.iter().any(|notice| notice.message.contains("denied by a webhook")), "{notices:?}");
 }

@@ -31,6 +31,7 @@ pub struct Write {
 pub enum Rule {
     RefuseCreates,
     AlterCreates,
+    RefuseDeletes,
     /// Every write to a StatefulSet or to the operator's resource.
     FreezeOwners,
     RefuseGrowth,
@@ -51,7 +52,8 @@ impl Admission {
         match (self.at(now)?, action) {
             (Rule::RefuseGrowth, Request { .. }) => refused("exceeded quota"),
             (_, Request { .. } | GrowPv { .. } | MarkNodePending { .. } | ModifyDisk { .. }) => None,
-            (_, Disown { .. } | Reown { .. }) => None,
+            (_, Disown { .. } | Reown { .. } | FenceClaim { .. }) => None,
+            (Rule::RefuseDeletes, Delete { .. }) => refused("denied by a webhook"),
             (Rule::AlterCreates, Probe { .. } | ProbeCopy { .. }) => Some(Sent::Altered),
             (Rule::RefuseCreates, Probe { .. } | ProbeCopy { .. } | Create { .. })
             | (Rule::FreezeOwners, _) => refused("denied by a webhook"),
@@ -151,6 +153,7 @@ impl World {
             Request { claim, .. }
             | MarkNodePending { claim, .. }
             | Disown { claim, .. }
+            | FenceClaim { claim, .. }
             | Reown { claim, .. } => api.is_current::<Claim>(&claim.meta),
             GrowPv { pv, .. } => api.is_current::<PersistentVolume>(&pv.meta),
             ProbeCopy { set } | Create { set } => {
@@ -227,6 +230,9 @@ impl World {
                 it.meta.fenced = *on;
                 it.written_by_us = *on || it.retention_managers == [OUR_MANAGER];
             }),
+            Action::FenceClaim { claim, on } => {
+                api.edit(&claim.meta.name, |it: &mut Claim| it.meta.fenced = *on)
+            }
             Action::FenceResource { on, .. } => api.edit(NAME, |it: &mut Resource| it.meta.fenced = *on),
             Action::Raise(patch) | Action::Pause(patch) | Action::Unpause(patch) => {
                 let patched = self.patched(patch);

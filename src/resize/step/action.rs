@@ -90,6 +90,10 @@ pub enum Action {
         set: Arc<StatefulSet>,
         on: bool,
     },
+    FenceClaim {
+        claim: Arc<Claim>,
+        on: bool,
+    },
     FenceResource {
         definition: Arc<Definition>,
         resource: Arc<Resource>,
@@ -148,9 +152,11 @@ impl Action {
                 | Self::TakeTurn
                 | Self::Retain { .. }
                 | Self::Disown { .. }
+                | Self::Reown { .. }
                 | Self::Delete { .. }
                 | Self::Raise(_)
                 | Self::Pause(_)
+                | Self::Unpause(ResourcePatch { size: Some(_), .. })
         )
     }
 
@@ -168,6 +174,7 @@ impl Action {
         match self {
             Self::Request { claim, .. }
             | Self::MarkNodePending { claim, .. }
+            | Self::FenceClaim { claim, .. }
             | Self::Disown { claim, .. }
             | Self::Reown { claim, .. } => format!("claim {}", claim.meta.name),
             Self::TakeTurn => "the cluster's turn".into(),
@@ -209,7 +216,7 @@ impl Action {
             Self::Raise(_) => "raise the size in",
             Self::Pause(_) => "pause and raise",
             Self::Unpause(_) => "unpause",
-            Self::FenceSet { .. } | Self::FenceResource { .. } => "annotate",
+            Self::FenceSet { .. } | Self::FenceClaim { .. } | Self::FenceResource { .. } => "annotate",
         };
         format!("{verb} {}", self.object())
     }

@@ -176,7 +176,9 @@ impl Memory {
                 );
                 self.set_back(action, Blocker::KubernetesRefused, message);
             }
-            Action::FenceSet { .. } | Action::FenceResource { .. } => _ = self.waived.insert(action.key()),
+            Action::FenceSet { .. } | Action::FenceClaim { .. } | Action::FenceResource { .. } => {
+                _ = self.waived.insert(action.key())
+            }
             _ => self.set_back(
                 action,
                 Blocker::KubernetesRefused,

@@ -280,6 +280,11 @@ impl Step<'_> {
             if let Some(armed) = self.progress.owner.armed.as_mut().filter(|_| action.is_armed()) {
                 armed.unanswered = armed.unanswered.saturating_add(1);
             }
+            if let Action::Reown { claim, .. } = &action {
+                let reowning = &mut self.progress.owner.reowning;
+                reowning.retain(|(uid, _)| *uid != claim.meta.uid);
+                reowning.push((claim.meta.uid.clone(), claim.meta.version.clone()));
+            }
             free.push(action);
         }
         if free.is_empty() { Continue(waits) } else { Break(Stop::Next(Next::Act(free))) }

@@ -149,6 +149,7 @@ impl Step<'_> {
         let set = &workload.set;
         self.await_quiet(workload)?;
         self.confirm()?;
+        self.fence_claims()?;
         self.unfence()?;
         self.protect_claims(workload)?;
         self.probe(workload, template)?;

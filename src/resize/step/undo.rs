@@ -22,6 +22,7 @@ impl Step<'_> {
         self.disarm()?;
         self.restore_retention()?;
         self.unpause()?;
+        self.fence_claims()?;
         self.unfence()?;
         let owner = &mut self.progress.owner;
         owner.replacements.iter_mut().for_each(|replacement| replacement.stage = Stage::Done);
@@ -66,6 +67,11 @@ impl Step<'_> {
             cluster.workloads.iter().filter(|workload| !workload.missing).map(|workload| &workload.set);
         let mut fences: Vec<_> =
             sets.map(|set| (set.meta.clone(), Action::FenceSet { set: set.clone(), on })).collect();
+        let claims = cluster.workloads.iter().flat_map(|workload| &workload.claims);
+        let fenced = claims.filter(|claim| claim.meta.fenced);
+        fences.extend(
+            fenced.map(|claim| (claim.meta.clone(), Action::FenceClaim { claim: claim.clone(), on })),
+        );
         if let Owner::Operator(definition, resource) = &cluster.owner {
             fences.push((
                 resource.meta.clone(),
@@ -93,6 +99,23 @@ impl Step<'_> {
         let owner = &mut self.progress.owner;
         owner.armed = None;
         owner.replacements.retain(|replacement| replacement.stage > Stage::Saved);
+        Continue(())
+    }
+
+    /// An owner reference that lands after its set has been replaced again would have the claim
+    /// collected. So each claim is moved past the version that one was sent for. Needs a live look.
+    pub(super) fn fence_claims(&mut self) -> Flow {
+        let workloads = self.seen.cluster.iter().flat_map(|cluster| &cluster.workloads);
+        let reowning = &self.progress.owner.reowning;
+        let fences: Vec<_> = workloads
+            .flat_map(|workload| &workload.claims)
+            .filter(|claim| {
+                reowning.iter().any(|(uid, at)| *uid == claim.meta.uid && *at == claim.meta.version)
+            })
+            .map(|claim| Action::FenceClaim { claim: claim.clone(), on: !claim.meta.fenced })
+            .collect();
+        self.require(fences)?;
+        self.progress.owner.reowning.clear();
         Continue(())
     }
 
