@@ -18,12 +18,17 @@ async fn promtool() -> PathBuf {
     if find().is_none() {
         let partial = unpacked.with_extension(std::process::id().to_string());
         fs::create_dir_all(&partial).unwrap();
-        // Newer releases give it a package of its own.
-        let script = "{ apt-get download promtool || apt-get download prometheus; } && dpkg -x ./*.deb . && rm ./*.deb";
+        // Package lists of its own need no root. Newer releases give promtool its own package.
+        let script = r#"
+            mkdir -p apt/partial
+            apt() { apt-get -o Dir::State::Lists="$PWD/apt" -o Dir::Cache="$PWD/apt" "$@"; }
+            apt update
+            { apt download promtool || apt download prometheus; } && dpkg -x ./*.deb . && rm -r ./*.deb apt
+        "#;
         let mut shell = Command::new("sh");
         shell.args(["-c", script]).current_dir(&partial);
         let output = Output::of(shell).await;
-        assert_eq!(output.code, Some(0), "put promtool on PATH, or run apt-get update: {}", output.stderr);
+        assert_eq!(output.code, Some(0), "put promtool on PATH; apt could not fetch it: {}", output.stderr);
         let _ = fs::rename(&partial, &unpacked);
     }
     find().expect("promtool")
