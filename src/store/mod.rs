@@ -16,6 +16,7 @@ use std::{
 
 use sqlx::{
     ConnectOptions, Connection, PgPool,
+    migrate::MigrateError,
     postgres::{PgConnectOptions, PgPoolOptions},
 };
 
@@ -51,9 +52,10 @@ impl Error {
     /// Whether the database is down or starting, as opposed to saying no.
     pub fn is_passing(&self) -> bool {
         match &self.source {
+            // 25P03 ends a transaction whose own process stalled for longer than [`BEGIN`] allows.
             sqlx::Error::Database(error) => error
                 .code()
-                .is_some_and(|code| ["08", "53", "57"].iter().any(|class| code.starts_with(class))),
+                .is_some_and(|code| ["08", "53", "57", "25P03"].iter().any(|class| code.starts_with(class))),
             other => {
                 matches!(other, sqlx::Error::Io(_) | sqlx::Error::PoolTimedOut | sqlx::Error::Protocol(_))
             }
@@ -131,7 +133,17 @@ impl Store {
             transaction.commit().await?;
             Ok(served)
         };
-        work.await.map_err(|source| Error { operation: "connect and migrate", source })
+        work.await.map_err(|source| {
+            // Unwrapped, so that a connection lost in a migration counts as passing.
+            let source = match source {
+                sqlx::Error::Migrate(error) => match *error {
+                    MigrateError::Execute(cause) | MigrateError::ExecuteMigration(cause, _) => cause,
+                    other => other.into(),
+                },
+                other => other,
+            };
+            Error { operation: "connect and migrate", source }
+        })
     }
 
     pub async fn ping(&self) -> Result<(), Error> {

@@ -5,6 +5,7 @@ use sandbox::{
     Claim, GI, Resizer, Scenario, StatefulSet,
     proto::{CancelPlanRequest, PlanState},
     proxy::{Outcome, Proxy},
+    until,
 };
 
 use crate::{DELETE, Db, Replica, headroom};
@@ -79,7 +80,7 @@ async fn a_dead_replicas_plan_is_taken_when_its_lease_runs_out_and_not_before() 
 
 /// A node that loses power closes no connection, so Postgres would keep its locks for hours.
 #[tokio::test]
-async fn a_replica_that_vanishes_inside_a_transaction_holds_up_no_other() {
+async fn a_replica_that_vanishes_inside_a_transaction_holds_up_no_other_and_one_that_stalls_tries_again() {
     let migrating = async {
         let s = Db::new().await;
         let proxy = Proxy::start(&s);
@@ -103,7 +104,23 @@ async fn a_replica_that_vanishes_inside_a_transaction_holds_up_no_other() {
         first.kill();
         s.serve().await.succeeded(&plan).await;
     };
-    tokio::join!(migrating, cancelling);
+    let stalling = async {
+        let s = Scenario::new(headroom()).await;
+        let proxy = Proxy::start(&s);
+        let trap = proxy.hold_unsent(|write| write.verb == "CREATE");
+        let replica = Replica::spawn(proxy, s.service());
+        let held = trap.caught().await;
+        replica.freeze();
+        drop(held);
+        let open = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'headroom'";
+        until("Postgres to end the transaction", || async {
+            sqlx::query_scalar::<_, i64>(open).fetch_one(&mut s.database().await).await.unwrap() == 0
+        })
+        .await;
+        replica.thaw();
+        replica.await_serving().await;
+    };
+    tokio::join!(migrating, cancelling, stalling);
 }
 
 #[tokio::test]
