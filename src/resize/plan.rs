@@ -297,6 +297,13 @@ impl Progress {
         }
     }
 
+    pub fn unskip_owner(&mut self) {
+        if std::mem::take(&mut self.owner.skipped) {
+            let of_the_skip = [Notice::StatefulsetNotReplaced, Notice::OwnerLeftAlone];
+            self.notices.retain(|notice| !of_the_skip.contains(&notice.reason));
+        }
+    }
+
     pub fn in_gap(&self) -> bool {
         self.owner.replacements.iter().any(|replacement| replacement.stage == Stage::Saved)
     }

@@ -167,6 +167,12 @@ fn every_history_keeps_the_promises_and_comes_to_rest() {
 }
 
 #[test]
+fn the_rare_histories_that_once_broke_a_promise_keep_it() {
+    let seeds = [156_222, 185_138, 343_833, 535_595, 864_537, 879_211, 968_742];
+    assert_eq!(run(seeds.into_iter()).broken, [0; 0]);
+}
+
+#[test]
 fn a_seed_always_gives_the_same_history() {
     for seed in 0..20 {
         assert_eq!(History::random(seed, false).finish(), History::random(seed, false).finish());

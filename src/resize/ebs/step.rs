@@ -141,6 +141,8 @@ impl DiskProgress {
                 // The volume shows a modification that its record does not, and that may yet fail.
                 (Completed, false) if disk.shape.gib > last.target.gib => return lagging(),
                 (Completed, false) => {}
+                // The disk had all that is wanted before this one, so it was someone else's.
+                (Failed, _) if change(&last.original).is_none() => {}
                 (Failed, _) => {
                     // A record that is new to this plan can still be of an earlier call, which a stale
                     // answer hid. To ask again on its account would modify the disk twice.

@@ -57,6 +57,9 @@ impl<'a> Step<'a> {
                     }
                     (replacement.stage, replacement.successor) =
                         (Stage::Created, Some(other.set.meta.uid.clone()));
+                    // A delete that landed late overrules a decision to leave the step out. Keeping
+                    // to it would leave the other shards at the old size, and the operator paused.
+                    self.progress.unskip_owner();
                 }
                 None => self.create(workload, replacement)?,
             }
