@@ -43,6 +43,7 @@ impl Typed {
         let (relative, rest) = text.strip_prefix('+').map_or((false, text), |rest| (true, rest.trim_start()));
         let (number, unit) = split_number(rest);
         match (relative, unit.trim_start()) {
+            _ if number.is_empty() => Err(NOT_A_SIZE.into()),
             (true, "%") => {
                 match Quantity::parse(&format!("{number}M")).map(|value| u64::try_from(value.ceil)) {
                     None => Err(NOT_A_SIZE.into()),
@@ -171,6 +172,7 @@ mod tests {
             ("", "empty"),
             ("Gi", "not a size"),
             ("++1Gi", "not a size"),
+            ("+-1Gi", "not a size"),
             ("1e", "not a size"),
             ("十Gi", "not a size"),
         ] {
