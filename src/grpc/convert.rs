@@ -50,7 +50,9 @@ pub fn plan(stored: &Stored) -> proto::Plan {
             message: waiting.message.clone(),
             since: Some(time(waiting.since)),
             // A leased plan is being looked at now, and its due time is the end of the lease.
-            next_attempt_time: if stored.leased { Some(Timestamp::now()) } else { stored.due_time }.map(time),
+            next_attempt_time: if stored.leased { Some(Timestamp::now()) } else { stored.due_time }
+                .max(waiting.until)
+                .map(time),
         });
     let history = progress.history.0.iter().map(|entry| proto::HistoryEntry {
         reason: entry.reason.clone(),

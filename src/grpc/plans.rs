@@ -45,8 +45,12 @@ impl Service {
             plan.intent.mode
         );
         shown.plan.state = State::Waiting;
-        shown.plan.progress.waiting =
-            Some(Waiting { reason: Blocker::ResizeDisabled, message, since: due.min(stored.update_time) });
+        shown.plan.progress.waiting = Some(Waiting {
+            reason: Blocker::ResizeDisabled,
+            message,
+            since: due.min(stored.update_time),
+            until: None,
+        });
         convert::plan(&shown)
     }
 

@@ -102,6 +102,9 @@ pub struct Waiting {
     pub reason: Blocker,
     pub message: String,
     pub since: Timestamp,
+    /// Set where nothing is tried before then, however often the plan is woken.
+    #[serde(default)]
+    pub until: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

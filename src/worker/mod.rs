@@ -114,7 +114,8 @@ impl Pool {
             let message = format!(
                 "{problem}; it is tried again every minute. Please report this with the server's log"
             );
-            let waiting = Waiting { reason: Blocker::InternalError, message, since: Timestamp::now() };
+            let waiting =
+                Waiting { reason: Blocker::InternalError, message, since: Timestamp::now(), until: None };
             if let Err(error) = self.store.set_aside(lease, &waiting, Duration::from_secs(60)).await {
                 tracing::warn!(%error, "cannot set the plan aside");
             }

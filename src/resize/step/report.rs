@@ -44,7 +44,8 @@ pub fn wait(progress: &mut Progress, Wait { on, pace }: Wait, now: Timestamp) ->
     }
     let routine = on.reason.is_routine();
     let since = same.map_or(now, |waiting| waiting.since);
-    progress.waiting = Some(Waiting { reason: on.reason, message: on.message, since });
+    let until = if let Pace::At(time) = pace { Some(time).filter(|_| !routine) } else { None };
+    progress.waiting = Some(Waiting { reason: on.reason, message: on.message, since, until });
 
     let age = now.duration_since(since);
     match pace {
