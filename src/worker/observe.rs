@@ -63,7 +63,11 @@ impl Pool {
         let own: Vec<_> = plan.progress.ghosts().collect();
         let mut look = self.kubernetes.look(id, &own, Purpose::Run(plan)).await?;
         for _ in 0..2 {
-            if look.cluster.is_some() || !id.is_set() || plan.progress.owner.turn {
+            // An operator's cluster outlives its set, but claims that only the set vouches for drop out.
+            let volume = look.cluster.as_ref().and_then(|cluster| cluster.volume(&plan.intent.volume));
+            let whole =
+                volume.is_some_and(|volume| id.is_set() || !step::misses_a_claim(&plan.progress, volume));
+            if whole || id.is_claim() || plan.progress.owner.turn {
                 break;
             }
             let ghosts = self.store.ghosts(&id.namespace).await?.remove(&id.namespace).unwrap_or_default();

@@ -21,7 +21,7 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use self::{
     action::{Action, Recipe, ResourcePatch, Sent},
-    claims::Reached,
+    claims::{Reached, misses_a_claim},
     memory::Memory,
     owner::{Hazard, disagreement, raise, unsafe_for_operator},
     replace::{obstacle, recipe},
@@ -146,7 +146,7 @@ impl Step<'_> {
             self.release()?;
             return Continue(self.ending());
         };
-        if claims::misses_a_claim(&self.progress, volume) {
+        if misses_a_claim(&self.progress, volume) {
             self.confirm()?;
         }
         if seen.namespace_going {
