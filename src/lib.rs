@@ -42,7 +42,3 @@ mod simulation;
 #[cfg(feature = "server")]
 pub use cli::server_main;
 pub use plugin::main as plugin_main;
-
-#[cfg(all(test, feature = "server"))]
-#[path = "../tests/benchmark/queue_of_the_store.rs"]
-mod queue_of_the_store;

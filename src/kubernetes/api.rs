@@ -1,16 +1,25 @@
 //! One HTTP call to the API server, bounded in time and in number.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use http::{Method, header::CONTENT_TYPE};
+use http::{
+    Method, Response, StatusCode,
+    header::{CONTENT_TYPE, RETRY_AFTER},
+};
 use http_body_util::BodyExt;
-use kube::api::ApiResource;
+use kube::{api::ApiResource, client::Body};
+use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::sync::Semaphore;
+use tokio::{
+    sync::Semaphore,
+    time::{Instant, sleep_until},
+};
 
 use crate::telemetry::{self, Outcome, System};
 
 pub const DEADLINE: Duration = Duration::from_secs(15);
+/// One wrong header must not stop a replica for hours.
+const LONGEST_PAUSE: u64 = 300;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -32,7 +41,10 @@ impl Error {
 }
 
 pub struct Api {
-    pub client: kube::Client,
+    /// Repeats nothing by itself: a write that met a 503 or 504 may have happened, and its plan must know.
+    client: kube::Client,
+    /// After a 429, nothing is sent before this.
+    paused_until: Mutex<Instant>,
     permits: Semaphore,
     /// Half as many, and taken first on a caller's behalf, so that callers cannot crowd out the workers.
     callers_share: Semaphore,
@@ -67,6 +79,7 @@ impl Api {
     pub fn new(client: kube::Client, concurrency: usize) -> Self {
         Self {
             client,
+            paused_until: Mutex::new(Instant::now()),
             permits: Semaphore::new(concurrency),
             callers_share: Semaphore::new(concurrency.div_ceil(2)),
         }
@@ -74,7 +87,12 @@ impl Api {
 
     pub async fn call(&self, call: Call) -> Result<Value, Error> {
         let (verb, deadline, started) = (call.verb, call.deadline, Instant::now());
-        let late = |_| Error::Unreachable(format!("the API server did not answer within {deadline:.1?}"));
+        let late = |_| {
+            Error::Unreachable(match self.pause() {
+                Some(_) => "the API server is overloaded, and has asked for a pause (429)".into(),
+                None => format!("the API server did not answer within {deadline:.1?}"),
+            })
+        };
         let answer = tokio::time::timeout(deadline, self.send(call)).await.map_err(late).flatten();
         let outcome = match &answer {
             Ok(_) => Outcome::Ok,
@@ -91,14 +109,24 @@ impl Api {
             Err(_) => None,
         };
         let _permit = self.permits.acquire().await.map_err(unreachable)?;
-        let request = http::Request::builder().method(call.method).uri(call.path);
-        let request = match call.body {
-            Some((media_type, body)) => {
-                request.header(CONTENT_TYPE, media_type).body(body.to_string().into_bytes().into())
+        let response = loop {
+            while let Some(until) = self.pause() {
+                sleep_until(until).await;
             }
-            None => request.body(kube::client::Body::empty()),
+            let response = self.send_once(&call).await?;
+            if response.status() != StatusCode::TOO_MANY_REQUESTS {
+                break response;
+            }
+            let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+            let until = Instant::now() + Duration::from_secs(asked.unwrap_or(1).clamp(1, LONGEST_PAUSE));
+            // Events can have a limit of their own, which must hold up nothing else.
+            if call.verb == "event" {
+                sleep_until(until).await;
+            } else {
+                let mut paused_until = self.paused_until.lock();
+                *paused_until = until.max(*paused_until);
+            }
         };
-        let response = self.client.send(request.map_err(unreachable)?).await.map_err(unreachable)?;
         let status = response.status();
         let bytes = response.into_body().collect().await.map_err(unreachable)?.to_bytes();
         // Parsed here because the client logs a body that it cannot parse, and bodies can hold secrets.
@@ -108,6 +136,21 @@ impl Api {
         }
         let message = body.ok().and_then(|body| body["message"].as_str().map(String::from));
         Err(Error::Status { code: status.as_u16(), message: message.unwrap_or_else(|| status.to_string()) })
+    }
+
+    fn pause(&self) -> Option<Instant> {
+        Some(*self.paused_until.lock()).filter(|&until| until > Instant::now())
+    }
+
+    async fn send_once(&self, call: &Call) -> Result<Response<Body>, Error> {
+        let request = http::Request::builder().method(&call.method).uri(&call.path);
+        let request = match &call.body {
+            Some((media_type, body)) => {
+                request.header(CONTENT_TYPE, *media_type).body(body.to_string().into_bytes().into())
+            }
+            None => request.body(Body::empty()),
+        };
+        self.client.send(request.map_err(unreachable)?).await.map_err(unreachable)
     }
 
     pub async fn get(&self, path: &str) -> Result<Value, Error> {

@@ -35,6 +35,7 @@ const GROWN_ANNOTATION: &str = "headroom.io/grown-directly";
 
 pub struct Kubernetes {
     api: Api,
+    watcher: kube::Client,
     kinds: Kinds,
     pub owners: Arc<Owners>,
     pub cache: Cache,
@@ -42,12 +43,17 @@ pub struct Kubernetes {
     pub namespaces: Vec<String>,
 }
 
-/// A client with connections of its own.
+/// A client with connections of its own. It repeats a request that met a 429, 503 or 504.
 pub async fn client() -> anyhow::Result<kube::Client> {
+    client_that(true).await
+}
+
+async fn client_that(repeats: bool) -> anyhow::Result<kube::Client> {
     let mut config =
         kube::Config::infer().await.context("cannot find Kubernetes: set KUBECONFIG or run in a pod")?;
     let agent = concat!("headroom/", env!("CARGO_PKG_VERSION"));
     config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(agent)));
+    config.default_retry = repeats;
     kube::Client::try_from(config).context("cannot make a Kubernetes client")
 }
 
@@ -59,7 +65,8 @@ impl Kubernetes {
     ) -> anyhow::Result<Self> {
         let owners = Arc::new(owners);
         Ok(Self {
-            api: Api::new(client().await?, concurrency),
+            api: Api::new(client_that(false).await?, concurrency),
+            watcher: client().await?,
             kinds: Kinds::default(),
             cache: Cache::new(owners.clone(), !namespaces.is_empty()),
             owners,

@@ -101,7 +101,7 @@ impl Kubernetes {
         scope: String,
         filled: oneshot::Sender<()>,
     ) {
-        let client = self.api.client.clone();
+        let client = self.watcher.clone();
         let api: Api<Raw> = if scope.is_empty() {
             Api::all_with(client, &resource)
         } else {

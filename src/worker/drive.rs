@@ -1,6 +1,6 @@
 //! One lease of one plan. The decisions are [`step::next`]'s; this carries them out.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
@@ -27,9 +27,9 @@ const MOST_ROUNDS: usize = 300;
 const CONFIRM_PATIENCE: Duration = Duration::from_secs(2);
 const HOLD_POLL: Duration = Duration::from_millis(5);
 
-pub async fn run(pool: &Pool, lease: Lease, plan: Plan) {
+pub async fn run(pool: Arc<Pool>, lease: Lease, plan: Plan) {
     let tenure = Tenure::new(&pool.store, lease);
-    let mut worker = Worker { pool, tenure: &tenure, plan, memory: Memory::default(), copy: None };
+    let mut worker = Worker { pool: &pool, tenure: &tenure, plan, memory: Memory::default(), copy: None };
     let lost = tokio::select! {
         // A worker that was frozen must learn of a lost lease before it does anything else.
         biased;

@@ -38,13 +38,14 @@ pub async fn run(report: &mut Report, runs: usize) {
     );
 }
 
-/// The store is private to the crate, so its side is a unit test: `queue_of_the_store.rs`.
+/// The store is private to the crate, so its side is a unit test: `src/worker/tests.rs`.
 async fn store_rate(s: &Scenario) -> f64 {
     let mut command = Command::new(env!("CARGO"));
-    command.args(["test", "--release", "--lib", "queue_of_the_store", "--", "--ignored", "--nocapture"]);
+    command.args(["test", "--release", "--lib", "rate_of_leasing", "--", "--ignored", "--nocapture"]);
     command
         .env("QUEUE_DATABASE_URL", s.sandbox.postgres.create_database().await)
-        .env("QUEUE_PLANS", JOBS.to_string());
+        .env("QUEUE_PLANS", JOBS.to_string())
+        .env("QUEUE_WORKERS", CONCURRENCY.to_string());
     let output =
         tokio::process::Command::from(command).stderr(std::process::Stdio::inherit()).output().await.unwrap();
     let text = String::from_utf8(output.stdout).unwrap();

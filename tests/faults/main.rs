@@ -4,6 +4,7 @@
 mod fences;
 mod matrix;
 mod outages;
+mod overload;
 mod pooler;
 mod replicas;
 

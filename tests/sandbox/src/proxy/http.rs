@@ -11,7 +11,10 @@ use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 use tokio::{net::TcpStream, sync::watch};
 
-use super::gate::{Gate, System, Verdict, Write};
+use super::{
+    Load,
+    gate::{Gate, System, Verdict, Write},
+};
 use crate::{ControlPlane, ec2::Ec2, kubernetes::text};
 
 type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
@@ -28,6 +31,7 @@ pub(super) struct Upstream {
     url: String,
     client: reqwest::Client,
     gate: Arc<Gate>,
+    pub load: Arc<Load>,
     watches: Option<watch::Receiver<Watches>>,
 }
 
@@ -35,11 +39,11 @@ impl Upstream {
     pub fn kubernetes(plane: &ControlPlane, gate: Arc<Gate>, watches: watch::Receiver<Watches>) -> Arc<Self> {
         let authority = reqwest::Certificate::from_pem(plane.authority.pem().as_bytes());
         let client = client(Some(authority.expect("the sandbox's own certificate")));
-        Arc::new(Self { system: System::Kubernetes, url: plane.url(), client, gate, watches: Some(watches) })
+        Arc::new(Self { system: System::Kubernetes, url: plane.url(), client, gate, load: Arc::default(), watches: Some(watches) })
     }
 
     pub fn ec2(ec2: &Ec2, gate: Arc<Gate>) -> Arc<Self> {
-        Arc::new(Self { system: System::Ec2, url: ec2.url(), client: client(None), gate, watches: None })
+        Arc::new(Self { system: System::Ec2, url: ec2.url(), client: client(None), gate, load: Arc::default(), watches: None })
     }
 
     /// An error from a request closes the connection without a reply.
@@ -56,6 +60,13 @@ impl Upstream {
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>> {
         let (head, body) = request.into_parts();
         let body = body.collect().await?.to_bytes();
+        let _in_flight = match (!is_watch(&head)).then(|| self.load.admit()).transpose() {
+            Ok(in_flight) => in_flight,
+            Err(seconds) => {
+                let response = Response::builder().status(429).header(header::RETRY_AFTER, seconds);
+                return Ok(response.body(whole(status(429, "TooManyRequests").to_string()))?);
+            }
+        };
         let write =
             if self.system == System::Ec2 { ec2_write(&body) } else { kubernetes_write(&head, &body) };
         let Some(write) = write else { return self.forward(head, body).await };
@@ -72,8 +83,7 @@ impl Upstream {
     }
 
     async fn forward(&self, mut head: Parts, body: Bytes) -> Result<Response<Body>> {
-        let is_watch = head.uri.query().is_some_and(|query| query.contains("watch=true"));
-        let watches = self.watches.clone().filter(|_| is_watch).map(|watches| {
+        let watches = self.watches.clone().filter(|_| is_watch(&head)).map(|watches| {
             let opened = *watches.borrow();
             (watches, opened)
         });
@@ -89,6 +99,10 @@ impl Upstream {
             None => whole(answer.bytes().await?),
         })?)
     }
+}
+
+fn is_watch(head: &Parts) -> bool {
+    head.uri.query().is_some_and(|query| query.contains("watch=true"))
 }
 
 fn client(authority: Option<reqwest::Certificate>) -> reqwest::Client {

@@ -5,6 +5,7 @@
 
 mod gate;
 mod http;
+mod load;
 mod postgres;
 mod statement;
 
@@ -16,7 +17,10 @@ use tokio::{
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub use self::gate::{Answered, Held, Outcome, System, Trap, Write};
+pub use self::{
+    gate::{Answered, Held, Outcome, System, Trap, Write},
+    load::Load,
+};
 use self::{
     gate::Gate,
     http::{Upstream, Watches},
@@ -25,6 +29,7 @@ use crate::{Scenario, ServiceBuilder, background, ec2::Ec2};
 
 /// Dropping it closes every connection through it.
 pub struct Proxy {
+    pub kubernetes_load: Arc<Load>,
     gate: Arc<Gate>,
     watches: watch::Sender<Watches>,
     listening: watch::Sender<bool>,
@@ -43,6 +48,7 @@ impl Proxy {
 
         let plane = &scenario.sandbox.control_plane;
         let upstream = Upstream::kubernetes(plane, gate.clone(), watches.subscribe());
+        let kubernetes_load = upstream.load.clone();
         let kubernetes = listen(&stop, move |client| upstream.clone().serve(client));
 
         let server = scenario.sandbox.postgres.port().address();
@@ -50,6 +56,7 @@ impl Proxy {
         let database =
             listen(&stop, move |client| postgres::serve(client, server, shared.clone(), may_listen.clone()));
         Self {
+            kubernetes_load,
             gate,
             watches,
             listening,

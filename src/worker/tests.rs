@@ -1,0 +1,114 @@
+//! The dispatcher and a tenure on a real Postgres, with work that no outside system could cause.
+
+use std::time::{Duration, Instant};
+
+use sandbox::Sandbox;
+use sqlx::{Connection, PgConnection, types::Json};
+use tokio::{sync::mpsc, task::JoinSet};
+
+use super::{
+    connections,
+    dispatch::Dispatcher,
+    tenure::{Lost, Tenure},
+};
+use crate::{
+    resize::{
+        cluster::ClusterRef,
+        plan::{Intent, Mode, State},
+        reason::Blocker,
+        size::Size,
+    },
+    store::{PlanFilter, Reach, Recorded, Release, Store},
+};
+
+const LEASE: Duration = Duration::from_secs(60);
+
+fn reach() -> Reach {
+    Reach { modes: vec![Mode::Pvc], namespaces: Vec::new() }
+}
+
+/// Plans that are due in the order of their `reason`, which counts from 1.
+async fn store_with_plans(url: &str, count: i32, workers: u16) -> Store {
+    let store = Store::new(url, connections(workers)).unwrap();
+    store.open("test").await.unwrap();
+    let intent = Intent {
+        cluster: ClusterRef::set("queue", "db"),
+        volume: "data".into(),
+        target: Size::GI,
+        mode: Mode::Pvc,
+        claims_only: false,
+        override_gitops: false,
+        ebs: None,
+    };
+    let insert = "
+        INSERT INTO plans (id, intent, namespace, cluster, kind, api_group, volume, mode, requested_by, reason, state, progress, watches, rank, due_time)
+        SELECT gen_random_uuid(), $1, 'queue', n, 'StatefulSet', 'apps', 'data', 'pvc', '', n, 'pending', '{}', ARRAY['queue/' || n], n, now()
+        FROM generate_series(1, $2) n";
+    let mut connection = PgConnection::connect(url).await.unwrap();
+    sqlx::query(insert).bind(Json(intent)).bind(count).execute(&mut connection).await.unwrap();
+    sqlx::raw_sql("VACUUM ANALYZE").execute(&mut connection).await.unwrap();
+    store
+}
+
+/// Has the dispatcher finish `count` plans. The worker of the plan `doomed` panics.
+async fn finish(store: &Store, workers: u16, count: i32, doomed: &'static str) {
+    let (done, mut finished) = mpsc::unbounded_channel();
+    let (reach, mut tasks) = (reach(), JoinSet::new());
+    let dispatcher = Dispatcher { store, reach: &reach, workers: workers.into(), lease: LEASE };
+    let dispatching = dispatcher.run(&mut tasks, |lease, mut plan| {
+        let (store, done) = (store.clone(), done.clone());
+        async move {
+            assert_ne!(plan.reason, doomed, "on purpose");
+            plan.state = State::Succeeded;
+            done.send(store.record(lease, &plan, None, Release::Ended).await).unwrap();
+        }
+    });
+    let counting = async {
+        for _ in 0..count {
+            let recorded = tokio::time::timeout(sandbox::PATIENCE, finished.recv()).await;
+            assert!(matches!(recorded, Ok(Some(Ok(Recorded::Done { .. })))), "{recorded:?}");
+        }
+    };
+    tokio::select! { () = counting => {}, () = dispatching => {}, () = store.relay() => {} }
+}
+
+#[tokio::test]
+async fn a_plan_whose_worker_panics_says_so_and_leaves_the_only_worker_to_the_others() {
+    let store = store_with_plans(&Sandbox::shared().await.postgres.create_database().await, 3, 1).await;
+
+    finish(&store, 1, 2, "1").await;
+
+    let filter = PlanFilter { states: vec![State::Waiting], ..PlanFilter::default() };
+    let aside = store.plans(&filter, 3).await.unwrap().remove(0);
+    let waiting = aside.plan.progress.waiting.unwrap();
+    assert_eq!((&*aside.plan.reason, aside.leased, waiting.reason), ("1", false, Blocker::InternalError));
+    assert!(waiting.message.contains("panicked"), "{}", waiting.message);
+}
+
+#[tokio::test]
+async fn a_renewal_that_takes_longer_than_the_lease_confirms_nothing() {
+    let url = Sandbox::shared().await.postgres.create_database().await;
+    let store = store_with_plans(&url, 1, 1).await;
+    let length = Duration::from_millis(100);
+    let lease = store.lease(&reach(), &[], 1, length).await.unwrap().remove(0).lease;
+    let tenure = Tenure::new(&store, lease);
+    let slow = "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.15); RETURN NEW; END';
+                CREATE TRIGGER slow BEFORE UPDATE ON plans FOR EACH ROW EXECUTE FUNCTION slow()";
+    sqlx::raw_sql(slow).execute(&mut PgConnection::connect(&url).await.unwrap()).await.unwrap();
+    tokio::time::sleep(length).await;
+
+    assert!(matches!(tenure.confirm().await, Err(Lost::Unconfirmed)));
+}
+
+/// Headroom's side of `cargo benchmark queue`. It is here because the store is private.
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "run by `cargo benchmark queue`"]
+async fn rate_of_leasing_and_finishing() {
+    let [url, count, workers] =
+        ["QUEUE_DATABASE_URL", "QUEUE_PLANS", "QUEUE_WORKERS"].map(|name| std::env::var(name).unwrap());
+    let (count, workers) = (count.parse().unwrap(), workers.parse().unwrap());
+    let store = store_with_plans(&url, count, workers).await;
+    let started = Instant::now();
+    finish(&store, workers, count, "none").await;
+    println!("rate={}", f64::from(count) / started.elapsed().as_secs_f64());
+}
