@@ -81,7 +81,7 @@ impl Intake {
                     "request_id {:?} was used for a different request, whose plan {id} takes {} to {}; use a new id",
                     key.request_id, intent.cluster, intent.target
                 );
-                Err(Refusal::new(Reason::RequestIdReused, message).with("plan_id", id))
+                Err(Refusal::new(Reason::RequestIdReused, message).with("planId", id))
             }
             found => Ok(found.map(|(stored, _)| stored)),
         }
@@ -101,7 +101,12 @@ impl Intake {
 
         let uids: Vec<_> = volume.members.iter().map(|member| member.claim.meta.uid.as_str()).collect();
         let rivals = self.store.rivals(&intent, &uids).await?;
-        if let Some(same) = rivals.iter().find(|rival| can_join(&rival.plan, &intent)) {
+        // Only a plan that was made with `replace` lowers a request.
+        let must_lower =
+            request.replace && volume.members.iter().any(|member| member.can_be_lowered_to(intent.target));
+        let serves =
+            |rival: &Plan| can_join(rival, &intent) && (!must_lower || rival.progress.owner.may_lower);
+        if let Some(same) = rivals.iter().find(|rival| serves(&rival.plan)) {
             let joined = match key {
                 Some(key) if !validate_only => self.store.join(key, same.plan.id).await?,
                 _ => true,
@@ -268,5 +273,5 @@ fn in_progress(active: &Plan) -> Refusal {
         "plan {id} is already taking volume {} of {} to {}; {way_out}",
         intent.volume, intent.cluster, intent.target
     );
-    Refusal::new(Reason::PlanInProgress, message).with("plan_id", id)
+    Refusal::new(Reason::PlanInProgress, message).with("planId", id)
 }

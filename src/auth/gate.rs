@@ -61,6 +61,9 @@ impl Rules {
     async fn admit(&self, request: Request<Body>) -> Result<(Request<Body>, Slot<Account>), Denial> {
         let (mut head, body) = request.into_parts();
         let peer = head.extensions.remove::<Peer>().ok_or(Denial::NoCredentials)?;
+        if OPEN.iter().any(|service| head.uri.path().starts_with(service)) {
+            return Ok((Request::from_parts(head, body), self.limits.admit_open(peer.address)?));
+        }
         let (caller, account) = match &self.kubernetes {
             None => (Caller::Anonymous, Account::Address(peer.address)),
             Some((reviews, authority)) => {
@@ -145,9 +148,6 @@ where
         let fresh = self.clone();
         let Self { mut inner, rules } = std::mem::replace(self, fresh);
         Box::pin(async move {
-            if OPEN.iter().any(|service| request.uri().path().starts_with(service)) {
-                return inner.call(request).await;
-            }
             let (request, slot) = match rules.admit(request).await {
                 Ok(admitted) => admitted,
                 Err(denial) => return Ok(Status::from(denial).into_http()),

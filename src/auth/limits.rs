@@ -36,6 +36,8 @@ pub enum Account {
     User(String),
     /// A caller who has no name, or none yet.
     Address(IpAddr),
+    /// Health and reflection from an address. They must go on while its other calls are refused.
+    Open(IpAddr),
 }
 
 pub struct Limits {
@@ -67,6 +69,13 @@ impl Limits {
             limit: self.args.rate_limit,
             wait: until.wait_time_from(rate.clock().now()),
         })
+    }
+
+    /// Health and reflection have streams, which count as watches do, and no rate.
+    pub fn admit_open(&self, address: IpAddr) -> Result<Slot<Account>, Denial> {
+        self.watches
+            .take(Account::Open(address))
+            .ok_or(Denial::TooManyWatches { limit: self.args.max_watches })
     }
 
     /// The call counts as under way until the slot is dropped.

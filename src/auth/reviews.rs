@@ -17,6 +17,7 @@ use crate::telemetry::{self, Outcome, System};
 
 const AT_ONCE: usize = 32;
 const TIMEOUT: Duration = Duration::from_secs(10);
+const FAMILIAR_FOR: Duration = Duration::from_secs(3600);
 const TOKENS_KEPT: u64 = 10_000;
 const DECISIONS_KEPT: u64 = 100_000;
 
@@ -26,6 +27,8 @@ pub struct Reviews {
     turns: Semaphore,
     /// By digest, so that no token outlives its call.
     tokens: Cache<[u8; 32], Option<Arc<User>>>,
+    /// Tokens that have been good. They are reviewed like any other, but are no part of a flood.
+    familiar: Cache<[u8; 32], ()>,
     decisions: Cache<(Arc<User>, Action, String), bool>,
 }
 
@@ -54,6 +57,7 @@ impl Reviews {
             audience: args.token_audience.clone(),
             turns: Semaphore::new(AT_ONCE),
             tokens: Cache::builder().max_capacity(TOKENS_KEPT).time_to_live(args.auth_cache).build(),
+            familiar: Cache::builder().max_capacity(TOKENS_KEPT).time_to_live(FAMILIAR_FOR).build(),
             decisions: Cache::builder().max_capacity(DECISIONS_KEPT).time_to_live(args.auth_cache).build(),
         }
     }
@@ -65,16 +69,24 @@ impl Reviews {
         token: &str,
         admit: impl FnOnce() -> Result<(), Denial>,
     ) -> Result<Arc<User>, Denial> {
+        let digest = Sha256::digest(token).into();
         let review = async {
-            admit()?;
+            if !self.familiar.contains_key(&digest) {
+                admit()?;
+            }
             let spec = json!({"token": token, "audiences": self.audience.as_slice()});
             let status: TokenStatus = self.ask("authentication.k8s.io", "TokenReview", spec).await?;
             // An authenticator that knows nothing of audiences says yes and leaves them out.
             let meant_for_us = self.audience.as_ref().is_none_or(|ours| status.audiences.contains(ours));
             let known = status.authenticated && meant_for_us && !status.user.username.is_empty();
+            if known {
+                self.familiar.insert(digest, ()).await;
+            } else {
+                self.familiar.invalidate(&digest).await;
+            }
             Ok(known.then(|| Arc::new(status.user)))
         };
-        let user = self.tokens.try_get_with(Sha256::digest(token).into(), review).await;
+        let user = self.tokens.try_get_with(digest, review).await;
         user.map_err(Arc::<Denial>::unwrap_or_clone)?.ok_or_else(|| {
             Denial::BadCredentials(match &self.audience {
                 None => "Kubernetes does not accept the token; it may have expired".to_owned(),

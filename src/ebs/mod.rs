@@ -84,7 +84,11 @@ impl Ebs {
         if !self.budget.admit_dry_run().await? {
             return Ok(());
         }
-        self.send(id, change, true, READ_TIMEOUT).await.map_err(fault::harmless)
+        match self.send(id, change, true, READ_TIMEOUT).await {
+            // The plan waits these out, so they are no reason to refuse it.
+            Err(Fault::RateLimit { .. } | Fault::Busy(_) | Fault::Quota(_)) => Ok(()),
+            other => other.map_err(fault::harmless),
+        }
     }
 
     /// Takes a token for [`Ebs::modify`], or says when to ask again.

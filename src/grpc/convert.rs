@@ -33,8 +33,8 @@ fn count(count: u32) -> i32 {
     count.try_into().unwrap_or(i32::MAX)
 }
 
-fn message<R: ToString>(message: &Message<R>) -> proto::Message {
-    proto::Message { reason: message.reason.to_string(), message: message.message.clone() }
+fn message<R: ToString>(message: &Message<R>) -> proto::Explanation {
+    proto::Explanation { reason: message.reason.to_string(), message: message.message.clone() }
 }
 
 pub fn plan(stored: &Stored) -> proto::Plan {
@@ -136,12 +136,14 @@ fn step(step: &Step) -> proto::Step {
 
 pub fn cluster(
     cluster: &Cluster,
-    plans: &[PlanId],
+    plans: &[(String, PlanId)],
     why_not: impl Fn(&Cluster, &Volume) -> Option<Refusal>,
 ) -> proto::Cluster {
     let volume = |volume: &Volume| {
-        let why_not = why_not(cluster, volume)
-            .map(|refusal| proto::Message { reason: refusal.reason.to_string(), message: refusal.message });
+        let why_not = why_not(cluster, volume).map(|refusal| proto::Explanation {
+            reason: refusal.reason.to_string(),
+            message: refusal.message,
+        });
         let claims = volume.members.iter().map(|member| proto::Claim {
             name: member.name().into(),
             requested_bytes: member.claim.requested.bytes(),
@@ -156,6 +158,8 @@ pub fn cluster(
             drifted: volume.is_drifted(),
             resizable: why_not.is_none(),
             why_not,
+            active_plan_id: (plans.iter().find(|(name, _)| *name == volume.name))
+                .map_or_else(String::new, |(_, id)| id.to_string()),
         }
     };
     proto::Cluster {
@@ -165,6 +169,6 @@ pub fn cluster(
         group: cluster.id.group.clone(),
         replicas: count(cluster.replicas),
         volumes: cluster.volumes.iter().map(volume).collect(),
-        active_plan_ids: plans.iter().map(PlanId::to_string).collect(),
+        active_plan_ids: plans.iter().map(|(_, id)| id.to_string()).collect(),
     }
 }

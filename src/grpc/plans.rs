@@ -165,7 +165,7 @@ impl Service {
                 "plan {id} is replacing a StatefulSet of {}, and stopping now could leave it missing; try again in a moment",
                 stored.plan.intent.cluster
             );
-            return Err(Refusal::new(Reason::PlanNotCancellable, message).with("plan_id", id));
+            return Err(Refusal::new(Reason::PlanNotCancellable, message).with("planId", id));
         }
         let end = async {
             while !stored.plan.state.has_ended() {

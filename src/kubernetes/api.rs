@@ -117,7 +117,8 @@ impl Api {
             if response.status() != StatusCode::TOO_MANY_REQUESTS {
                 break response;
             }
-            let asked = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
+            let asked =
+                response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
             let until = Instant::now() + Duration::from_secs(asked.unwrap_or(1).clamp(1, LONGEST_PAUSE));
             // Events can have a limit of their own, which must hold up nothing else.
             if call.verb == "event" {

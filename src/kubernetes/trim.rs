@@ -7,8 +7,8 @@ use super::{FENCE_ANNOTATION, FIELD_MANAGER, GROWN_ANNOTATION};
 use crate::resize::{
     inventory::{Kind, Object},
     objects::{
-        Claim, Labels, LimitRange, Meta, OwnerRef, PersistentVolume, Pod, Quota, QuotaLimit, ResizeStatus,
-        Source, StatefulSet, StorageClass, Template, Version, Warning,
+        Claim, Labels, LimitRange, Meta, OwnerRef, PersistentVolume, Pod, Quota, QuotaLimit, QuotaScope,
+        ResizeStatus, Source, StatefulSet, StorageClass, Template, Version, Warning,
     },
     owners::{Owners, scalar},
     size::Size,
@@ -164,8 +164,18 @@ fn claim(raw: &Value) -> Claim {
         })
     };
     let annotated = raw["metadata"]["annotations"]["volume.beta.kubernetes.io/storage-class"].as_str();
+    let attributes_classes = [
+        &spec["volumeAttributesClassName"],
+        &status["currentVolumeAttributesClassName"],
+        &status["modifyVolumeStatus"]["targetVolumeAttributesClassName"],
+    ];
     Claim {
         meta: meta(raw),
+        attributes_classes: attributes_classes
+            .into_iter()
+            .map(text)
+            .filter(|name| !name.is_empty())
+            .collect(),
         class: annotated.or(spec["storageClassName"].as_str()).map(String::from),
         bound_to: (status["phase"] == "Bound").then(|| text(&spec["volumeName"])),
         block: spec["volumeMode"] == "Block",
@@ -224,10 +234,17 @@ fn warning(raw: &Value) -> Option<Warning> {
 
 fn quota(raw: &Value) -> Option<Quota> {
     let spec = &raw["spec"];
-    // A scoped quota covers only some claims, or none; the dry runs meet it.
-    if items(&spec["scopes"]).chain(items(&spec["scopeSelector"]["matchExpressions"])).next().is_some() {
-        return None;
-    }
+    // Every other scope is about pods, and so covers no claim.
+    let scope = |name: &Value, term: &Value| {
+        (name == "VolumeAttributesClass").then(|| QuotaScope {
+            classes: items(&term["values"]).map(text).collect(),
+            negated: matches!(term["operator"].as_str(), Some("NotIn" | "DoesNotExist")),
+        })
+    };
+    let named = items(&spec["scopes"]).map(|name| scope(name, &Value::Null));
+    let selected =
+        items(&spec["scopeSelector"]["matchExpressions"]).map(|term| scope(&term["scopeName"], term));
+    let scopes = named.chain(selected).collect::<Option<_>>()?;
     let limit = |(key, hard): (&String, &Value)| {
         let class = match key.strip_suffix("requests.storage")? {
             "" => None,
@@ -240,7 +257,7 @@ fn quota(raw: &Value) -> Option<Quota> {
         })
     };
     let limits: Vec<_> = spec["hard"].as_object()?.iter().filter_map(limit).collect();
-    (!limits.is_empty()).then(|| Quota { meta: brief_meta(raw), limits })
+    (!limits.is_empty()).then(|| Quota { meta: brief_meta(raw), limits, scopes })
 }
 
 fn limit_range(raw: &Value) -> Option<LimitRange> {

@@ -20,7 +20,10 @@ use serde_json::Value;
 use tokio::{sync::oneshot, task::JoinSet, time::sleep};
 
 use super::{Kubernetes, cache::News, trim::text};
-use crate::resize::inventory::Kind;
+use crate::{
+    resize::inventory::Kind,
+    telemetry::{self, Outcome, System},
+};
 
 const NAMESPACED: [Kind; 6] =
     [Kind::StatefulSet, Kind::Claim, Kind::Pod, Kind::Warning, Kind::Quota, Kind::LimitRange];
@@ -144,6 +147,14 @@ impl Kubernetes {
                 Ok(Event::Delete(raw)) => drop(self.cache.learn(kind, &raw.value, News::Deleted)),
                 Err(error) => {
                     tracing::warn!(resource = resource.plural, namespace = scope, %error, "a watch failed and starts again");
+                    if !optional {
+                        telemetry::outside_call(
+                            System::Kubernetes,
+                            "watch",
+                            Outcome::Unknown,
+                            Duration::ZERO,
+                        );
+                    }
                     filled.take_if(|_| optional);
                     sleep(delays.next().unwrap_or(patience)).await;
                 }

@@ -138,13 +138,16 @@ pub fn for_resize(session: &Session, args: &Resize, failure: Failure) -> Failure
             failure.next("If you mean it:", [changed(&|args| args.allow_large_growth = true)])
         }
         "PLAN_IN_PROGRESS" => {
-            let watch = match failure.detail("plan_id") {
+            let watch = match failure.detail("planId") {
                 Some(id) => plugin(&["plan", short(id), "--watch"]),
                 None => plugin(&["plans", "-n", &session.namespace, "--state", "active"]),
             };
             failure
                 .next("To follow that plan:", watch)
                 .next("To replace it:", [changed(&|args| args.replace = true)])
+        }
+        "RESIZE_INFEASIBLE" if !args.replace => {
+            failure.next("To lower a request that is larger:", [changed(&|args| args.replace = true)])
         }
         "MANAGED_BY_GITOPS" => {
             failure.next("Once the sync is suspended:", [changed(&|args| args.override_gitops = true)])

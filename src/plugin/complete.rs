@@ -113,7 +113,7 @@ impl Line {
         Ok(match (self.command.get_name(), self.positionals.len()) {
             ("resize" | "plans", 0) => {
                 let clusters = self.clusters(false).await?;
-                match partial.split_once('/') {
+                match partial.split_once('/').filter(|_| self.command.get_name() == "resize") {
                     Some((kind, _)) => clusters.iter().flat_map(|cluster| of_kind(cluster, kind)).collect(),
                     None => clusters.into_iter().map(|cluster| cluster.name).collect(),
                 }

@@ -3,7 +3,7 @@
 use console::Style;
 
 use super::{screen::Screen, units};
-use crate::proto::{ClaimState, Message, Plan, PlanClaim, PlanState, Step, StepState};
+use crate::proto::{ClaimState, Explanation, Plan, PlanClaim, PlanState, Step, StepState};
 
 /// What a resize would do.
 pub fn preview(screen: &Screen, plan: &Plan) -> String {
@@ -163,7 +163,7 @@ pub fn step(screen: &Screen, step: &Step) -> String {
         .wrap(&format!("  {}  ", screen.paint(&format!("{:7}", step_state(step)), style)), &step.description)
 }
 
-pub fn notices<'a>(screen: &Screen, notices: impl IntoIterator<Item = &'a Message>) -> String {
+pub fn notices<'a>(screen: &Screen, notices: impl IntoIterator<Item = &'a Explanation>) -> String {
     let bullet = format!("  {} ", screen.paint("!", Style::new().yellow().bold()));
     section("Notices:", notices.into_iter().map(|notice| screen.wrap(&bullet, &notice.message)))
 }

@@ -98,7 +98,7 @@ mod tests {
     const HOSTILE: &str = "a\u{1b}[2J\u{9b}31m\u{7}\r\u{7f}\nb";
 
     fn plan() -> proto::Plan {
-        let notice = proto::Message { reason: "no".into(), message: HOSTILE.into() };
+        let notice = proto::Explanation { reason: "no".into(), message: HOSTILE.into() };
         proto::Plan { reason: HOSTILE.into(), notices: vec![notice], target_bytes: 5, ..Default::default() }
     }
 

@@ -74,7 +74,7 @@ fn table(screen: &Screen, clusters: &[Cluster], args: &List, wide: bool) -> Stri
                 let soonest = usages().filter_map(|usage| usage.seconds_until_full).min();
                 row.push(fullest.map(|full| usage_bar(screen, full)).unwrap_or_default());
                 row.push(soonest.map(units::span).unwrap_or_default());
-                row.push(status(cluster, volume));
+                row.push(status(volume));
                 row.iter_mut().filter(|cell| cell.is_empty()).for_each(|cell| cell.push('-'));
                 rows.push((alarm(fullest), row));
             }
@@ -123,8 +123,8 @@ fn alarm(percent: Option<usize>) -> Style {
     }
 }
 
-fn status(cluster: &Cluster, volume: &Volume) -> String {
-    if !cluster.active_plan_ids.is_empty() {
+fn status(volume: &Volume) -> String {
+    if !volume.active_plan_id.is_empty() {
         return "Resizing".to_owned();
     }
     let obstacle = volume.why_not.as_ref().map(|why| why.reason.as_str());

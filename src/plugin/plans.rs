@@ -39,9 +39,10 @@ pub fn print_for_programs(plan: &Plan, output: Output, one_of_many: bool) -> Res
 }
 
 pub async fn list(session: &mut Session, args: Plans) -> Result<(), Failure> {
+    let cluster = args.cluster.as_deref().and_then(|name| name.rsplit('/').next()).unwrap_or_default();
     let request = ListPlansRequest {
         namespace: session.scope(args.all_namespaces),
-        cluster: args.cluster.clone().unwrap_or_default(),
+        cluster: cluster.to_owned(),
         states: args.state.iter().flat_map(|&state| states(state)).map(|&state| state.into()).collect(),
         ..Default::default()
     };
@@ -51,7 +52,12 @@ pub async fn list(session: &mut Session, args: Plans) -> Result<(), Failure> {
     let plans = encode::harmless(&listing)?.plans;
     match session.output {
         Output::Json | Output::Yaml => out.result(&encode::document(&listing, session.output)?)?,
-        _ if plans.is_empty() => err.say(&advice::none_found("plans", &session.scope(args.all_namespaces))),
+        _ if plans.is_empty() => {
+            err.say(&advice::none_found("plans", &session.scope(args.all_namespaces)));
+            if args.cluster.as_ref().is_some_and(|name| name != cluster) {
+                err.say("Plans go by the name of their cluster, not by that of a claim or pod in it.");
+            }
+        }
         Output::Name => {
             out.result(&plans.iter().map(|plan| plan.id.as_str()).collect::<Vec<_>>().join("\n"))?
         }

@@ -15,7 +15,7 @@ use super::{
     screen::{Canvas, Screen},
     units, unless_interrupted,
 };
-use crate::proto::{ClaimState, Message, Plan, PlanState, StepState};
+use crate::proto::{ClaimState, Explanation, Plan, PlanState, StepState};
 
 const REDRAW: Duration = Duration::from_millis(150);
 
@@ -23,7 +23,7 @@ const REDRAW: Duration = Duration::from_millis(150);
 pub struct Follow<'a> {
     pub timeout: Option<Duration>,
     /// Notices that were shown already.
-    pub told: &'a [Message],
+    pub told: &'a [Explanation],
     /// Whether JSON and YAML are printed at each change, or only for the last state seen.
     pub every_change: bool,
 }
@@ -96,7 +96,7 @@ pub async fn follow(session: &mut Session, mut plan: Plan, how: Follow<'_>) -> R
             Err(Failure::new(Exit::PlanCancelled, format!("Plan {short} was cancelled.")))
         }
         _ => {
-            let Message { reason, message } = plan.error.clone().unwrap_or_default();
+            let Explanation { reason, message } = plan.error.clone().unwrap_or_default();
             let failure =
                 Failure::new(Exit::PlanFailed, format!("plan {short} failed ({reason}): {message}"));
             Err(failure.next("For its history:", command(&["plan", short])))

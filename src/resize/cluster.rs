@@ -212,6 +212,10 @@ impl Member {
         self.pv.as_ref().map_or(Size::ZERO, |pv| pv.capacity).max(self.claim.capacity)
     }
 
+    pub fn can_be_lowered_to(&self, target: Size) -> bool {
+        self.is_bound() && self.claim.requested > target && self.disk_size() < target
+    }
+
     /// Its EBS volume, or why it has none.
     pub fn ebs_id(&self) -> Result<DiskId, String> {
         let name = self.name();

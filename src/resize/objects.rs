@@ -154,6 +154,8 @@ pub struct Claim {
     pub meta: Meta,
     /// The beta annotation if there is one, else the spec's.
     pub class: Option<String>,
+    /// The VolumeAttributesClasses that it has, wants or is on its way to.
+    pub attributes_classes: Vec<String>,
     /// The PV, once the claim is bound.
     pub bound_to: Option<String>,
     pub block: bool,
@@ -229,6 +231,27 @@ pub struct Warning {
 pub struct Quota {
     pub meta: Meta,
     pub limits: Vec<QuotaLimit>,
+    /// It covers the claims that are within all of these.
+    pub scopes: Vec<QuotaScope>,
+}
+
+/// A condition on a claim's VolumeAttributesClass.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QuotaScope {
+    /// Empty means any.
+    pub classes: Vec<String>,
+    pub negated: bool,
+}
+
+impl QuotaScope {
+    pub fn covers(&self, claim: &Claim) -> bool {
+        let fits = |class: &String| (self.classes.is_empty() || self.classes.contains(class)) != self.negated;
+        if claim.attributes_classes.is_empty() {
+            self.negated
+        } else {
+            claim.attributes_classes.iter().any(fits)
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -127,6 +127,8 @@ pub struct ClaimProgress {
     pub message: String,
     /// When Kubernetes was first seen to have been asked for the target.
     pub asked_time: Option<Timestamp>,
+    /// Its disk cannot grow before a kubelet has finished an earlier resize.
+    pub queued: bool,
     /// Set where Headroom modifies the disk itself.
     pub disk: Option<DiskProgress>,
 }
@@ -331,7 +333,7 @@ impl Progress {
 impl OwnerProgress {
     /// Whether the plan lowers this claim's request to `target`.
     pub fn lowers(&self, member: &Member, target: Size) -> bool {
-        self.may_lower && member.is_bound() && member.claim.requested > target && member.disk_size() < target
+        self.may_lower && member.can_be_lowered_to(target)
     }
 }
 

@@ -22,9 +22,10 @@ reasons! {
         InvalidSize, InvalidRequest, InvalidEbsSettings, AmbiguousCluster, AmbiguousVolume, AmbiguousPlan,
         RequestIdRequired, ClusterNotFound, VolumeNotFound, PlanNotFound, RequestIdReused, PlanInProgress,
         PlanNotCancellable, ShrinkNotSupported, ClassNotExpandable, QuotaExceeded, GrowthTooLarge,
-        SizeAboveLimit, KubernetesRefused, NotAnEbsVolume, DiskNotFound, EbsPermissionDenied, EbsRefused,
-        ModeNotAllowed, ResizeDisabled, UnknownOwner, UnsafeForOwner, ManagedByGitops, PostgresUnavailable,
-        KubernetesUnavailable, EbsUnavailable, PrometheusUnavailable, CacheNotReady, ShuttingDown, InternalError,
+        SizeAboveLimit, ResizeInfeasible, KubernetesRefused, NotAnEbsVolume, DiskNotFound, EbsPermissionDenied,
+        EbsRefused, ModeNotAllowed, ResizeDisabled, UnknownOwner, UnsafeForOwner, ManagedByGitops,
+        PostgresUnavailable, KubernetesUnavailable, EbsUnavailable, PrometheusUnavailable, CacheNotReady,
+        ShuttingDown, InternalError,
     }
 }
 

@@ -67,6 +67,12 @@ pub fn cluster(world: &World<'_>, name: &str, kind: &str) -> Result<Found, Refus
         }
     }
 
+    // The claim `orders-2` of `orders` must not hide a cluster `orders-2` that is named in full.
+    let is_exact =
+        |id: &ClusterRef| !kind.is_empty() && id.name == name && is_kind(kind, &id.kind, &id.group, &[]);
+    if found.keys().any(is_exact) {
+        found.retain(|id, _| is_exact(id));
+    }
     if found.len() > 1 {
         let choices: Vec<_> = found.keys().map(|id| format!("{}/{}", qualified(id), id.name)).collect();
         let message = format!(

@@ -24,7 +24,8 @@ use crate::{
 
 /// Room for an OIDC token with many groups.
 const HEADER_BYTES: u32 = 64 << 10;
-/// Health and reflection are open to anyone, and so have only this limit.
+/// Health and reflection are open to anyone, and a request to either holds only a name.
+const OPEN_REQUEST_BYTES: usize = 4 << 10;
 const STREAMS_PER_CONNECTION: u32 = 1024;
 /// A watcher that vanished would otherwise keep its place for ever.
 const PING: Duration = Duration::from_secs(60);
@@ -64,9 +65,9 @@ impl Front {
             .http2_keepalive_timeout(Some(PING))
             .layer(ObserveLayer)
             .layer(self.gate)
-            .add_service(health)
-            .add_service(reflection().build_v1()?)
-            .add_service(reflection().build_v1alpha()?)
+            .add_service(health.max_decoding_message_size(OPEN_REQUEST_BYTES))
+            .add_service(reflection().build_v1()?.max_decoding_message_size(OPEN_REQUEST_BYTES))
+            .add_service(reflection().build_v1alpha()?.max_decoding_message_size(OPEN_REQUEST_BYTES))
             .add_service(StorageServiceServer::new(service))
             .serve_with_incoming_shutdown(
                 transport::accept(listener, self.tls, self.max_connections),

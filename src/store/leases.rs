@@ -116,14 +116,13 @@ impl Store {
         Ok(run("renew_lease", query.execute(&self.pool)).await?.rows_affected() == 1)
     }
 
-    /// What is left of the lease, or `None` if it is lost. Writes nothing.
-    pub async fn remaining(&self, lease: Lease) -> Result<Option<Duration>, Error> {
-        let query = sqlx::query_scalar(
-            "SELECT extract(epoch FROM due_time - now())::float8 FROM plans WHERE id = $1 AND lease_epoch = $2 AND leased",
-        );
-        Ok(run("confirm_lease", query.bind(lease.id).bind(lease.epoch).fetch_optional(&self.pool))
-            .await?
-            .map(seconds))
+    /// The plan's cancel, if it has one, or `None` if the lease is lost. Writes nothing.
+    pub async fn confirm(&self, lease: Lease) -> Result<Option<Option<Cancel>>, Error> {
+        let query =
+            sqlx::query_scalar("SELECT cancel FROM plans WHERE id = $1 AND lease_epoch = $2 AND leased");
+        let found: Option<Option<Json<Cancel>>> =
+            run("confirm_lease", query.bind(lease.id).bind(lease.epoch).fetch_optional(&self.pool)).await?;
+        Ok(found.map(|cancel| cancel.map(|json| json.0)))
     }
 
     /// Stores the plan's state and progress, and with them a StatefulSet that is about to be deleted.

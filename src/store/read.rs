@@ -104,22 +104,23 @@ impl Store {
         Ok(ghosts)
     }
 
+    /// Oldest first, each with its volume.
     pub async fn active_plan_ids(
         &self,
         clusters: &[&ClusterRef],
-    ) -> Result<BTreeMap<ClusterRef, Vec<PlanId>>, Error> {
+    ) -> Result<BTreeMap<ClusterRef, Vec<(String, PlanId)>>, Error> {
         let (namespaces, names): (Vec<_>, Vec<_>) =
             clusters.iter().map(|id| (id.namespace.as_str(), id.name.as_str())).unzip();
         let query = sqlx::query_as(
-            "SELECT intent->'cluster', id FROM plans
+            "SELECT intent->'cluster', volume, id FROM plans
              WHERE finish_time IS NULL AND (namespace, cluster) IN (SELECT * FROM unnest($1::text[], $2::text[]))
              ORDER BY create_time",
         );
-        let rows: Vec<(Json<ClusterRef>, PlanId)> =
+        let rows: Vec<(Json<ClusterRef>, String, PlanId)> =
             run("list_active", query.bind(namespaces).bind(names).fetch_all(&self.pool)).await?;
         let mut ids = BTreeMap::<_, Vec<_>>::new();
-        for (cluster, id) in rows {
-            ids.entry(cluster.0).or_default().push(id);
+        for (cluster, volume, id) in rows {
+            ids.entry(cluster.0).or_default().push((volume, id));
         }
         Ok(ids)
     }

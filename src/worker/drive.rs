@@ -140,6 +140,12 @@ impl Worker<'_> {
                     return Ok(());
                 }
             }
+        } else if self.plan.cancel.is_none() && actions.iter().any(Action::is_for_good) {
+            self.plan.cancel = self.tenure.cancel().await?;
+            if self.plan.cancel.is_some() {
+                self.absorb(&actions, &vec![Sent::Withheld(None); actions.len()]);
+                return Ok(());
+            }
         }
         if self.copy.is_none() && self.plan.progress.needs_copy() {
             self.copy = self

@@ -50,8 +50,12 @@ impl Pool {
         let mut tasks = JoinSet::new();
         let work = async {
             self.kubernetes.cache.filled().await;
-            let dispatcher =
-                Dispatcher { store: &self.store, reach: &self.reach, workers: self.workers, lease: self.lease };
+            let dispatcher = Dispatcher {
+                store: &self.store,
+                reach: &self.reach,
+                workers: self.workers,
+                lease: self.lease,
+            };
             let drive = |lease, plan| drive::run(self.clone(), lease, plan);
             tokio::join!(dispatcher.run(&mut tasks, drive), self.wake());
         };

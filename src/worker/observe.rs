@@ -44,8 +44,15 @@ impl Pool {
                 ..Look::default()
             }
         };
+        let mut over_quota = None;
+        if let Some(cluster) = look.cluster.as_ref().filter(|_| live && step::needs_quota(plan)) {
+            let reserved = self.store.reservations(&id.namespace).await?;
+            over_quota =
+                self.kubernetes.budget(cluster).await?.check(plan, &reserved).err().map(|no| no.message);
+        }
         let seen = Observed {
             live,
+            over_quota,
             disks: describe(self.ebs.as_ref(), plan, look.cluster.as_ref()).await,
             cluster: look.cluster,
             orphaned_revisions: look.orphaned_revisions,

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use tokio::time::sleep;
 
 use crate::{
-    resize::plan::Plan,
+    resize::plan::{Cancel, Plan},
     store::{self, Lease, Recorded, Release, Store},
 };
 
@@ -70,8 +70,13 @@ impl<'a> Tenure<'a> {
     /// The same by asking the database, for a call that takes no precondition. It writes only if the
     /// lease is nearly out.
     pub async fn confirm(&self) -> Result<Duration, Lost> {
-        self.store.remaining(self.lease).await?.ok_or(Lost::Lease)?;
+        self.cancel().await?;
         self.ensure().await
+    }
+
+    /// Asks the database whether the plan has been cancelled or replaced.
+    pub async fn cancel(&self) -> Result<Option<Cancel>, Lost> {
+        self.store.confirm(self.lease).await?.ok_or(Lost::Lease)
     }
 
     pub async fn record(&self, plan: &Plan, copy: Option<&str>, release: Release) -> Result<Recorded, Lost> {

@@ -11,7 +11,8 @@ use tokio::time::sleep;
 
 use crate::{
     HEADROOM, baselines, durable, for_each,
-    meter::{Database, Metered, cpu_seconds},
+    meter::{Database, Metered},
+    processor::{Spent, cpu_seconds},
     report::{Report, Samples, Target},
 };
 
@@ -65,27 +66,34 @@ impl Fleet {
         for_each(&self.names, async |name| drop(service.resize(name, size).await)).await;
     }
 
+    async fn time_all(&self, service: &Metered, size: &str) -> f64 {
+        let mut database = Database::of(&self.scenario).await;
+        let started = Instant::now();
+        self.ask_all(service, size).await;
+        database.await_success().await;
+        started.elapsed().as_secs_f64()
+    }
+
     /// Alternates Headroom with the floor, and returns Headroom's seconds and requests for each cluster.
     async fn compare(&self, report: &mut Report, service: &Metered, runs: usize) -> (Samples, f64) {
-        let [mut headroom, mut floor, mut settled, mut requests, mut share] = Default::default();
-        let mut database = Database::of(&self.scenario).await;
+        let [mut headroom, mut floor, mut settled, mut requests]: [Samples; 4] = Default::default();
+        let [mut with_headroom, mut with_floor] = [(); 2].map(|()| Spent::on(&self.scenario, service));
         let count = self.names.len();
         for _ in 0..runs {
             let size = self.next_size().await;
-            let before = (service.requests("").await, service.cpu_seconds(), Instant::now());
-            self.ask_all(service, &size).await;
-            database.await_success().await;
-            let took = before.2.elapsed().as_secs_f64();
-            Samples::push(&mut headroom, took);
-            Samples::push(&mut share, 100.0 * (service.cpu_seconds() - before.1) / took);
-            Samples::push(&mut requests, (service.requests("").await - before.0) / count as f64);
+            let before = service.requests("").await;
+            headroom.push(with_headroom.during(self.time_all(service, &size)).await);
+            requests.push((service.requests("").await - before) / count as f64);
 
             let size = self.next_size().await;
-            let writes = baselines::floor(&self.scenario, &self.names, &size).await;
-            let written = Instant::now();
-            self.await_outcome(&self.names, &size).await;
-            Samples::push(&mut floor, writes);
-            Samples::push(&mut settled, writes + written.elapsed().as_secs_f64());
+            let replay = async {
+                let writes = baselines::floor(&self.scenario, &self.names, &size).await;
+                let written = Instant::now();
+                self.await_outcome(&self.names, &size).await;
+                floor.push(writes);
+                settled.push(writes + written.elapsed().as_secs_f64());
+            };
+            with_floor.during(replay).await;
         }
         report.ratio(&format!("{count} clusters"), &headroom, ("floor", &floor), "s", Target::AtMost(1.25));
         report.ratio(
@@ -96,14 +104,32 @@ impl Fleet {
             Target::None,
         );
         report.row(
-            "the same: Headroom's own share of a core",
-            &share.show("%"),
-            "",
-            (share.median(), "%"),
+            "the same: processor time for each cluster, in ms",
+            &with_headroom.show(count * runs),
+            &with_floor.show(count * runs),
+            (with_headroom.total() / with_floor.total(), "x"),
             Target::None,
         );
+        eprintln!("{}", service.calls().await.join("\n"));
         (headroom, requests.median())
     }
+}
+
+pub async fn runbook(report: &mut Report, runs: usize) {
+    let fleet = Fleet::plain(100).await;
+    let service = Metered::start(fleet.scenario.service()).await;
+    let mut headroom = Samples::default();
+    for _ in 0..runs {
+        headroom.push(fleet.time_all(&service, &fleet.next_size().await).await);
+    }
+    let runbook = baselines::runbook(&fleet.scenario, &fleet.names, &fleet.next_size().await).await;
+    report.row(
+        "100 clusters",
+        &headroom.show("s"),
+        &format!("runbook {runbook:.0} s, one run"),
+        (runbook / headroom.median(), "x faster"),
+        Target::AtLeast(10.0),
+    );
 }
 
 pub async fn small(report: &mut Report, runs: usize) {
@@ -112,16 +138,6 @@ pub async fn small(report: &mut Report, runs: usize) {
     let service = Metered::start(s.service()).await;
     let (headroom, requests) = fleet.compare(report, &service, runs).await;
     report.per_cluster_of_100 = Some((headroom.median() / 100.0, requests));
-
-    let runbook = Samples(vec![baselines::runbook(s, &fleet.names, &fleet.next_size().await).await]);
-    let faster = (runbook.over(&headroom), "x faster");
-    report.row(
-        "100 clusters",
-        &headroom.show("s"),
-        &format!("runbook {:.0} s, one run", runbook.median()),
-        faster,
-        Target::AtLeast(10.0),
-    );
 
     let (mut one, mut floor, size) = (Samples::default(), Samples::default(), fleet.next_size().await);
     for pair in fleet.names.chunks(2).take(runs * 3) {

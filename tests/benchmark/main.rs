@@ -5,6 +5,7 @@ mod baselines;
 mod ebs;
 mod fleet;
 mod meter;
+mod processor;
 mod queue;
 mod reads;
 mod report;
@@ -16,7 +17,7 @@ use futures::{StreamExt, stream};
 use sandbox::{Options, Sandbox};
 
 const HEADROOM: &str = env!("CARGO_BIN_EXE_headroom");
-const PARTS: [&str; 5] = ["small", "large", "scale", "queue", "ebs"];
+const PARTS: [&str; 7] = ["small", "runbook", "large", "scale", "get", "queue", "ebs"];
 /// Callers, and the floor's clusters in flight. It equals the default of `--workers`.
 const CONCURRENCY: usize = 32;
 
@@ -40,8 +41,10 @@ async fn main() -> ExitCode {
     for part in if parts.is_empty() { PARTS.to_vec() } else { parts } {
         match part {
             "small" => fleet::small(&mut report, runs).await,
+            "runbook" => fleet::runbook(&mut report, runs).await,
             "large" => fleet::large(&mut report, runs).await,
             "scale" => scale::run(&mut report, runs).await,
+            "get" => reads::get_plan(&mut report, runs).await,
             "queue" => queue::run(&mut report, runs).await,
             _ => ebs::run(&mut report).await,
         }

@@ -11,6 +11,8 @@ use sandbox::{
 };
 use sqlx::{Connection, PgConnection};
 
+use crate::processor::cpu_seconds;
+
 pub struct Metered {
     service: Service,
     metrics: Port,
@@ -35,27 +37,21 @@ impl Metered {
         Self { service: builder.all_namespaces().args(&args).start().await, metrics }
     }
 
+    /// The counters of outside calls, without their common name.
+    pub async fn calls(&self) -> Vec<String> {
+        let client = reqwest::Client::builder().no_proxy().build().unwrap();
+        let answer = client.get(format!("http://{}/metrics", self.metrics)).send().await.unwrap();
+        let text = answer.text().await.unwrap();
+        text.lines().filter_map(|line| line.strip_prefix("headroom_outside_calls_total")).map(String::from).collect()
+    }
+
     /// Calls to Kubernetes so far whose labels have this text. Watches are not calls.
     pub async fn requests(&self, labels: &str) -> f64 {
-        let client = reqwest::Client::builder().no_proxy().build().unwrap();
-        let text = client
-            .get(format!("http://{}/metrics", self.metrics))
-            .send()
-            .await
-            .unwrap()
-            .text()
-            .await
-            .unwrap();
-        let calls: Vec<_> = text
-            .lines()
-            .filter(|line| line.starts_with("headroom_outside_calls_total{system=\"kubernetes\""))
-            .collect();
-        assert!(!calls.is_empty(), "no calls to Kubernetes among the metrics:\n{text}");
-        calls
-            .iter()
-            .filter(|line| line.contains(labels))
-            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
-            .sum()
+        let mut calls = self.calls().await;
+        calls.retain(|line| line.starts_with("{system=\"kubernetes\""));
+        assert!(!calls.is_empty(), "no calls to Kubernetes among the metrics");
+        let count = |line: &String| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap();
+        calls.iter().filter(|line| line.contains(labels)).map(count).sum()
     }
 
     /// The most that was ever resident, in MiB.
@@ -79,13 +75,6 @@ impl Metered {
     }
 }
 
-pub fn cpu_seconds(pid: u32) -> f64 {
-    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap();
-    let after_name = stat.rsplit_once(") ").unwrap().1;
-    // User and system time, in hundredths of a second.
-    after_name.split(' ').skip(11).take(2).map(|ticks| ticks.parse::<f64>().unwrap()).sum::<f64>() / 100.0
-}
-
 pub struct Database(pub PgConnection);
 
 impl Database {
@@ -95,6 +84,13 @@ impl Database {
 
     pub async fn count(&mut self, query: &'static str) -> i64 {
         sqlx::query_scalar(query).fetch_one(&mut self.0).await.unwrap()
+    }
+
+    /// Leaves no work of a bulk insert to fall into a measurement.
+    pub async fn settle(&mut self) {
+        for statement in ["VACUUM ANALYZE", "CHECKPOINT"] {
+            sqlx::raw_sql(statement).execute(&mut self.0).await.unwrap();
+        }
     }
 
     pub async fn active(&mut self) -> i64 {

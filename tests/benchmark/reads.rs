@@ -3,13 +3,13 @@
 use std::time::{Duration, Instant};
 
 use sandbox::{
-    Output, Scenario,
-    proto::{GetPlanRequest, ListClustersRequest, storage_service_client::StorageServiceClient},
+    Options, Output, Scenario, StatefulSet,
+    proto::{GetPlanRequest, ListClustersRequest},
     tool,
 };
 
 use crate::{
-    CONCURRENCY,
+    CONCURRENCY, HEADROOM, durable,
     meter::{Database, Metered},
     report::{Report, Samples, Target},
     scale::CLUSTERS,
@@ -50,31 +50,41 @@ pub async fn list_clusters(report: &mut Report, s: &Scenario, service: &Metered,
     report.row("the same: requests for objects", "", "", (requests, ""), Target::AtMost(0.0));
 }
 
-pub async fn get_plan(
-    report: &mut Report,
-    s: &Scenario,
-    service: &Metered,
-    database: &mut Database,
-    runs: usize,
-) {
-    let one = "SELECT id::text FROM plans WHERE finish_time IS NULL LIMIT 1";
-    let id: String = sqlx::query_scalar(one).fetch_one(&mut database.0).await.unwrap();
-    // Taken from the server, so that it is the very statement that GetPlan ran.
-    service.plan(&id).await;
+/// Each call asks for one of 100,000 copies of a real plan, at random.
+pub async fn get_plan(report: &mut Report, runs: usize) {
+    const PLANS: u32 = 100_000;
+    let s = &Scenario::named(&durable(Options::default()).await, HEADROOM, "get").await;
+    s.statefulset(StatefulSet::new("db").replicas(3).volume("data", "10Gi")).await;
+    let service = Metered::start(s.service()).await;
+    service.succeeded(&service.resize("db", "15Gi").await).await;
+    let mut database = Database::of(s).await;
+    let copies = "INSERT INTO plans SELECT (jsonb_populate_record(plans, jsonb_build_object('id', lpad(n::text, 32, '0')))).*
+                  FROM plans, generate_series(1, $1) n";
+    sqlx::query(copies).bind(i64::from(PLANS)).execute(&mut database.0).await.unwrap();
+    database.settle().await;
+
+    // The columns are taken from the server, so that they are the very ones that GetPlan reads.
     let last = "SELECT query FROM pg_stat_activity WHERE application_name = 'headroom' AND query LIKE 'SELECT id, intent%' ORDER BY query_start DESC";
+    let id = |number: u32| format!("00000000-0000-0000-0000-{number:012}");
+    service.plan(&id(1)).await;
     let statement: String = sqlx::query_scalar(last).fetch_one(&mut database.0).await.unwrap();
+    let select = statement.split_once(" WHERE ").unwrap().0;
     let script = s.sandbox.directory("pgbench").join("get_plan.sql");
-    std::fs::write(&script, format!("{};", statement.replace("$1", ":id").replace("$2", ":id"))).unwrap();
+    std::fs::write(
+        &script,
+        format!("\\set n random(1, {PLANS})\n{select} WHERE id = lpad(:n, 32, '0')::uuid;"),
+    )
+    .unwrap();
 
     let (mut headroom, mut pgbench) = (Samples::default(), Samples::default());
     for _ in 0..runs {
         let end = Instant::now() + Duration::from_secs(SECONDS);
         let callers = (0..CONCURRENCY).map(|_| {
-            let (mut client, id) = (StorageServiceClient::new(service.channel()), id.clone());
+            let mut client = service.client();
             tokio::spawn(async move {
                 let mut calls = 0.0;
                 while Instant::now() < end {
-                    client.get_plan(GetPlanRequest { id: id.clone() }).await.unwrap();
+                    client.get_plan(GetPlanRequest { id: id(fastrand::u32(1..=PLANS)) }).await.unwrap();
                     calls += 1.0;
                 }
                 calls
@@ -95,7 +105,7 @@ pub async fn get_plan(
             "-T",
             &SECONDS.to_string(),
         ]);
-        command.args(["-D", &format!("id={id}"), "-f"]).arg(&script).arg(&s.database_url);
+        command.arg("-f").arg(&script).arg(&s.database_url);
         let output = Output::of(command).await.ok();
         pgbench.push(output.split_once("tps = ").unwrap().1.split(' ').next().unwrap().parse().unwrap());
     }

@@ -109,7 +109,6 @@ pub async fn run(report: &mut Report, runs: usize) {
         "ms",
         Target::AtMost(1.5),
     );
-    reads::get_plan(report, &s, &service, &mut database, runs).await;
     relist(report, &s, &service).await;
 }
 
@@ -133,9 +132,7 @@ async fn add_history(database: &mut Database) {
                now() - n * interval '1 second', now() - n * interval '1 second'
         FROM (SELECT * FROM plans WHERE state = 'succeeded' LIMIT 1) model, generate_series(1, 1000000) n";
     sqlx::raw_sql(statements).execute(&mut database.0).await.unwrap();
-    for statement in ["VACUUM ANALYZE", "CHECKPOINT"] {
-        sqlx::raw_sql(statement).execute(&mut database.0).await.unwrap();
-    }
+    database.settle().await;
 }
 
 async fn waiting(report: &mut Report, service: &Metered, database: &mut Database) {

@@ -186,3 +186,38 @@ async fn bad_configuration_stops_the_service_with_the_cause() {
         assert_says(&output.failed(), &words);
     }
 }
+
+#[tokio::test]
+async fn no_disk_is_modified_if_kubernetes_would_refuse_to_hear_of_it() {
+    let s = Aws::new().await;
+    s.disk("data", "10Gi").await;
+    let volume = s.get("pvc", "data").await["spec"]["volumeName"].take();
+    s.refuse("persistentvolumes", &format!("request.name == {volume}"), "hands off").await;
+    let service = s.serve().await;
+
+    let message =
+        service.refused(service.request("data", "15Gi"), FailedPrecondition, "KUBERNETES_REFUSED").await;
+
+    assert_says(&message, &["PersistentVolume", "hands off"]);
+    s.assert_untouched().await;
+}
+
+#[tokio::test]
+async fn a_quota_for_an_attributes_class_binds_direct_growth_of_that_class_alone() {
+    let s = Aws::new().await;
+    let gold = json!({"spec": {"volumeAttributesClassName": "gold"}});
+    s.create(Claim::new("gold", "10Gi").class(&s.fixed).with(gold)).await;
+    s.disk("plain", "10Gi").await;
+    s.await_bound("gold").await;
+    let scope = json!({"scopeName": "VolumeAttributesClass", "operator": "In", "values": ["gold"]});
+    let spec = json!({"hard": {"requests.storage": "12Gi"}, "scopeSelector": {"matchExpressions": [scope]}});
+    s.create(
+        json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "gold"}, "spec": spec}),
+    )
+    .await;
+    let service = s.serve().await;
+
+    service.refused(service.request("gold", "15Gi"), FailedPrecondition, "QUOTA_EXCEEDED").await;
+    service.accepted(preview(service.request("gold", "12Gi"))).await;
+    service.accepted(preview(service.request("plain", "15Gi"))).await;
+}

@@ -6,7 +6,9 @@ use sandbox::{
     ec2::{Ec2, Stage, disk_of},
     notice,
     operators::Operator,
+    proto::{CancelPlanRequest, PlanState},
 };
+use serde_json::json;
 
 use crate::{HEADROOM, Site, assert_mentions, written};
 
@@ -50,4 +52,32 @@ async fn on_a_class_that_forbids_expansion_the_resource_and_the_requests_stay() 
         assert_eq!(site.s.requested(&plan.claims[0].name).await, 10 * GI);
     }))
     .await;
+}
+
+#[tokio::test]
+async fn rabbitmq_is_not_raised_into_a_quota_that_filled_while_the_disk_grew() {
+    let (site, ec2, disk) = on_ebs(Operator::RabbitMq, true).await;
+    ec2.hold(&disk, Stage::Modifying);
+    let plan = site.service.accepted(site.request("15Gi")).await;
+    site.service.waiting(&plan, "EBS_MODIFYING").await;
+    let spec = json!({"hard": {"requests.storage": "12Gi"}});
+    site.s
+        .create(
+            json!({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "tight"}, "spec": spec}),
+        )
+        .await;
+
+    ec2.release(&disk);
+
+    assert_mentions(&site.service.waiting(&plan, "QUOTA_EXCEEDED").await.message, &["tight"]);
+    assert_eq!(written(&site.s).await, [""; 0]);
+    let cancel = CancelPlanRequest { id: plan.id.clone(), ..Default::default() };
+    site.service.client().cancel_plan(cancel).await.unwrap();
+    let cancelled = site.service.await_state(&plan, PlanState::Cancelled).await;
+    assert_mentions(notice(&cancelled, "REQUEST_UNCHANGED"), &[&plan.claims[0].name, "same size again"]);
+
+    site.s.patch("quota", "tight", json!({"spec": {"hard": {"requests.storage": "15Gi"}}})).await;
+    site.s.await_object("quota", "tight", |it| it["status"]["hard"]["requests.storage"] == "15Gi").await;
+    site.grow(site.request("15Gi")).await;
+    assert_eq!(ec2.modifications(&disk).len(), 1);
 }

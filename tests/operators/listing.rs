@@ -187,3 +187,17 @@ async fn an_awx_without_a_size_lists_with_its_operators_default() {
     await_listing(&site.service, &["tower AWX 1: postgres 8×1 drifted"]).await;
     site.assert_sizes(20, 0, 8).await;
 }
+
+#[tokio::test]
+async fn a_cluster_that_has_the_name_of_anothers_claim_is_found_by_its_kind() {
+    let site = Site::new(Operator::CloudNativePg.cluster("orders").replicas(1)).await;
+    let _namesake = site.s.operated(Operator::CloudNativePg.cluster("orders-1").replicas(1)).await;
+    await_listing(&site.service, &["orders Cluster 1: pgdata 10×1", "orders-1 Cluster 1: pgdata 10×1"]).await;
+    let request = |kind: &str| {
+        dry(ResizeVolumeRequest { kind: kind.into(), ..site.service.request("orders-1", "15Gi") })
+    };
+
+    site.service.refused(request(""), Code::InvalidArgument, "AMBIGUOUS_CLUSTER").await;
+    assert_eq!(site.service.accepted(request("Cluster.postgresql.cnpg.io")).await.cluster, "orders-1");
+    assert_eq!(site.service.accepted(request("pvc")).await.cluster, "orders");
+}

@@ -6,6 +6,7 @@ use sandbox::{
         CancelPlanRequest, ListPlansRequest, ListPlansResponse, Plan, PlanState, ResizeVolumeRequest,
         WatchPlanRequest, WatchPlanResponse,
     },
+    proxy::Proxy,
     reason, until,
 };
 use tonic::{Code, Streaming};
@@ -195,4 +196,28 @@ async fn an_ended_plan_is_deleted_after_its_retention_and_an_older_active_one_is
     let gone = || async { hasty.try_plan(&ended.id).await.is_err_and(|it| reason(&it) == "PLAN_NOT_FOUND") };
     until("the ended plan to go", gone).await;
     assert_eq!(hasty.plan(&active.id).await.finish_time, None);
+}
+
+#[tokio::test]
+async fn a_cancel_that_comes_once_a_worker_has_the_plan_still_keeps_the_claims_from_growing() {
+    let s = with_db().await;
+    let proxy = Proxy::start(&s);
+    let service = proxy.route(s.service()).start().await;
+    let trap = proxy.hold("create events/ResizeStarted");
+    let mut database = s.database().await;
+    // The cancel is stored together with the plan's first lease, so that no timing is involved.
+    let cancel_on_lease = r#"
+        CREATE FUNCTION cancel() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+            UPDATE plans SET cancel = '{"by": "someone", "reason": "", "time": "2026-01-01T00:00:00Z"}'; RETURN NULL;
+        END $$;
+        CREATE TRIGGER cancel AFTER UPDATE ON plans FOR EACH ROW WHEN (NEW.leased AND NEW.cancel IS NULL) EXECUTE FUNCTION cancel()"#;
+    sqlx::raw_sql(cancel_on_lease).execute(&mut database).await.unwrap();
+
+    let plan = service.resize("db", "15Gi").await;
+    // Only a worker that has not seen the cancel announces the start.
+    drop(trap.caught().await);
+
+    let plan = service.await_state(&plan, PlanState::Cancelled).await;
+    assert!(notice(&plan, "CANCELLED").ends_with("not asked: data-db-0, data-db-1"), "{plan:#?}");
+    assert_eq!([s.requested("data-db-0").await, s.requested("data-db-1").await], [10 * GI; 2]);
 }

@@ -33,6 +33,8 @@ async fn plans_are_listed_shown_and_cancelled_by_a_prefix_of_their_id() {
         "plans --chunk-size 1",
         "plans -o wide",
         "plans uploads",
+        "plans sts/db",
+        "plans pvc/data-db-0",
         "plans --state active",
         "plans --limit 1",
         &cancel,

@@ -109,6 +109,7 @@ async fn an_unquoted_off_means_off_and_a_slip_in_the_values_is_refused() {
         ("storageResizeMode: mixed", "storageResizeMode"),
         ("storageResizeMode: null", "storageResizeMode"),
         ("storageResizeMod: ebs", "storageResizeMod"),
+        ("prometheusUrl: 'http://user:secret@prometheus'", "prometheusUrl"),
         ("namespaces: ['a,b']", "namespaces"),
         ("access: [{role: viewer, namespaces: [], subjects: [{kind: Group, name: a}]}]", "namespaces"),
         ("tls: {source: certManager, ca: x}", "tls.issuerRef.name"),

@@ -23,13 +23,21 @@ pub async fn install(s: &Scenario, values: &str) {
     s.run("helm", &["upgrade", "--install", "headroom", CHART, "--values", &values, own_roles]).await.ok();
 }
 
-/// Creates the chart's viewer and resizer roles, which only one release could own.
+/// Installs and upgrades a release with the default values, once. It brings the viewer and resizer roles,
+/// which only one release can own.
 pub async fn caller_roles(s: &Scenario) {
     static CREATED: OnceCell<()> = OnceCell::const_new();
     let create = async || {
-        let rendered = render(s, "").await;
-        for role in ["headroom-viewer", "headroom-resizer"] {
-            s.create(find(&rendered, "ClusterRole", role).clone()).await;
+        let command = [
+            "upgrade",
+            "--install",
+            "headroom",
+            CHART,
+            "--namespace=headroom-defaults",
+            "--create-namespace",
+        ];
+        for _ in 0..2 {
+            s.run("helm", &command).await.ok();
         }
     };
     CREATED.get_or_init(create).await;

@@ -9,6 +9,7 @@ use tokio::{
     net::{TcpListener, TcpStream},
 };
 use tonic::Code;
+use tonic_health::pb::{HealthCheckRequest, health_client::HealthClient};
 use tonic_types::StatusExt;
 
 use crate::{HEADROOM, callers::*, scenario};
@@ -117,7 +118,7 @@ async fn a_caller_past_its_rate_is_told_when_to_return_and_others_are_served() {
 #[tokio::test]
 async fn a_run_of_bad_tokens_stops_reaching_kubernetes_and_known_callers_go_on() {
     let s = Scenario::new(HEADROOM).await;
-    let service = s.service().args(&AUTH).args(&["--rate-limit", "1", "--auth-cache", "1h"]).start().await;
+    let service = s.service().args(&AUTH).args(&["--rate-limit", "1", "--auth-cache", "0s"]).start().await;
     let known = user(&s, &service, "viewer");
     version(&known).await.unwrap();
     until("bad tokens to be turned away unreviewed", || async {
@@ -144,6 +145,22 @@ async fn a_caller_has_only_so_many_watches_and_closing_one_frees_its_place() {
     watch(&admin).await.unwrap();
     drop(first);
     until("the place to be free", || async { watch(&viewer).await.is_ok() }).await;
+}
+
+#[tokio::test]
+async fn health_needs_no_credentials_and_still_has_limits() {
+    let s = Scenario::new(HEADROOM).await;
+    let service = s.service().args(&AUTH).args(&["--max-watches", "1"]).start().await;
+    let health = || HealthClient::new(service.channel());
+    let huge = HealthCheckRequest { service: "x".repeat(5000) };
+    until("a refusal by size", || async {
+        health().check(huge.clone()).await.unwrap_err().code() == Code::OutOfRange
+    })
+    .await;
+
+    let _open =
+        eventually("a watch", || async { health().watch(HealthCheckRequest::default()).await.ok() }).await;
+    denied(health().watch(HealthCheckRequest::default()).await, Code::ResourceExhausted, "TOO_MANY_WATCHES");
 }
 
 #[tokio::test]

@@ -41,6 +41,7 @@ async fn a_cluster_shows_its_declared_requested_and_real_sizes_side_by_side() {
         drifted: true,
         resizable: true,
         why_not: None,
+        active_plan_id: String::new(),
     };
     let cluster = Cluster {
         namespace: s.namespace().into(),
@@ -247,4 +248,17 @@ async fn a_listing_without_a_namespace_runs_across_all_that_are_watched() {
         namespaces.retain(|namespace| is_limited || expected.contains(&namespace.as_str()));
         assert_eq!(namespaces, expected);
     }
+}
+
+#[tokio::test]
+async fn only_the_volume_that_a_plan_is_changing_names_it() {
+    let s = scenario().await;
+    s.statefulset(db(1).volume("wal", "10Gi")).await;
+    let service = s.service().args(&["--workers", "0"]).start().await;
+
+    let plan = service.accepted(of_volume("wal", service.request("db", "15Gi"))).await;
+
+    let volumes = service.clusters().await.remove(0).volumes;
+    let plans: Vec<_> = volumes.iter().map(|it| (&*it.name, &*it.active_plan_id)).collect();
+    assert_eq!(plans, [("data", ""), ("wal", &*plan.id)]);
 }

@@ -175,11 +175,14 @@ async fn a_size_that_the_disk_cannot_reach_fails_the_plan_and_replace_is_the_way
 }
 
 #[tokio::test]
-async fn an_earlier_infeasible_attempt_does_not_fail_a_larger_request() {
+async fn an_earlier_infeasible_attempt_refuses_a_smaller_request_and_does_not_fail_a_larger() {
     let s = with_db(1).await;
     s.resizer("*", Resizer::Infeasible("only multiples of 8Gi"));
     let (service, plan) = resizing(&s).await;
     service.failed(&plan, "RESIZE_INFEASIBLE").await;
+    let smaller = service.request("db", "12Gi");
+    let message = service.refused(smaller, tonic::Code::FailedPrecondition, "RESIZE_INFEASIBLE").await;
+    assert_mentions(&message, &["only multiples of 8Gi", "replace"]);
 
     s.resizer("*", Resizer::Absent);
     let plan = service.resize("db", "16Gi").await;
@@ -198,4 +201,19 @@ async fn a_larger_request_that_someone_else_made_is_not_lowered_without_replace(
     s.resizer("*", Resizer::Working);
     service.succeeded(&plan).await;
     assert_claims(&s, &["data-db-0"], "30Gi").await;
+}
+
+#[tokio::test]
+async fn replace_lowers_a_request_even_if_a_plan_for_the_same_size_is_active() {
+    let s = with_db(1).await;
+    s.resizer("*", Resizer::Absent);
+    raise_by_hand(&s, "data-db-0", "30Gi").await;
+    let (service, first) = resizing(&s).await;
+
+    let request = ResizeVolumeRequest { replace: true, ..service.request("db", "15Gi") };
+    let second = service.accepted(request.clone()).await;
+
+    service.await_state(&first, PlanState::Cancelled).await;
+    assert_eq!(service.accepted(request).await.id, second.id);
+    sandbox::until("the lower request", || async { s.requested("data-db-0").await == bytes("15Gi") }).await;
 }

@@ -243,6 +243,14 @@ impl Worker {
                 self.absorb(&actions, &vec![Sent::Withheld(None); actions.len()]);
                 return Ok(());
             }
+        } else if self.plan.cancel.is_none() && actions.iter().any(Action::is_for_good) {
+            self.renew()?;
+            let cancel = self.world().store.rows[self.lease.plan].plan.cancel.clone();
+            self.plan.cancel = cancel;
+            if self.plan.cancel.is_some() {
+                self.absorb(&actions, &vec![Sent::Withheld(None); actions.len()]);
+                return Ok(());
+            }
         }
         if self.copy.is_none() && self.plan.progress.needs_copy() {
             self.renew()?;

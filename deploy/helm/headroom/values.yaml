@@ -12,7 +12,8 @@ replaceStatefulSets: true
 # Refuse any target above this size, such as 16Ti.
 maxSize: ""
 
-# Where to read how full volumes are, such as http://prometheus.monitoring:9090.
+# Where to read how full volumes are, such as http://prometheus.monitoring:9090. Every viewer can
+# read this, so a URL with a password is refused; pass that one from a Secret in extraEnv.
 prometheusUrl: ""
 
 # The text of an owners file, for operators that Headroom does not know. Grant their resources

@@ -24,7 +24,11 @@ pub fn check_type_limits(intent: &Intent, volume: &Volume) -> Result<(), Refusal
         |member: &&Member| !intent.is_direct(member, false) && member.disk_size() < intent.target;
     for member in volume.members.iter().filter(through_driver) {
         if let Some(shape) = assumed_shape(member) {
-            ebs::check_size(&shape.volume_type, intent.target).map_err(|breach| refuse(member, breach))?;
+            ebs::check_size(&shape.volume_type, intent.target).map_err(|breach| {
+                let mut refusal = refuse(member, breach);
+                refusal.message += "; that type is its class's, and mode ebs goes by the disk's own";
+                refusal
+            })?;
         }
     }
     Ok(())

@@ -17,7 +17,7 @@ use super::{
     ebs::{Prices, Settings},
     history::Happened,
     plan::{Intent, Mode, OwnerStep, Plan, PlanId, Progress, State},
-    reason::{Notice, Reason, Refusal},
+    reason::{Failure, Notice, Reason, Refusal},
     size::Size,
     step::{self, Action, Observed, Reached, Sent},
     typed::Typed,
@@ -124,7 +124,15 @@ pub fn draft(
 ) -> Result<Draft, Refusal> {
     disks::check(&mut plan, seen, volume, &policy.prices)?;
     let now = plan.create_time;
-    let reached = step::preview(&mut plan, seen, cluster, volume, now);
+    let (reached, failure) = step::preview(&mut plan, seen, cluster, volume, now);
+    match failure.map(|failure| (failure.reason, failure.message)) {
+        Some((Failure::ResizeInfeasible, why)) => return Err(Refusal::new(Reason::ResizeInfeasible, why)),
+        Some((Failure::ClassNotExpandable, why)) => {
+            return Err(Refusal::new(Reason::ClassNotExpandable, why));
+        }
+        // The checks of routes and disks have refused the others, in words of their own.
+        _ => {}
+    }
     notices::about_claims(&mut plan, volume);
 
     let (target, owner) = (plan.intent.target, &plan.progress.owner);
@@ -140,7 +148,15 @@ pub fn draft(
         .iter()
         .filter(patched)
         .map(|member| Action::Request { claim: member.claim.clone(), size: target });
-    let rehearsals = requests.chain(owner::rehearsals(&plan, cluster, volume)).collect();
+    // A disk that has grown cannot be taken back if Kubernetes then refuses to hear of it.
+    let handed_over = |member: &&Member| {
+        plan.intent.is_direct(member, owner.hands_off)
+            && member.claim.requested.max(member.claim.capacity) < target
+            && (owner.hands_off || !member.is_expandable())
+    };
+    let hand_overs =
+        volume.members.iter().filter(handed_over).flat_map(|member| step::hand_over(member, target));
+    let rehearsals = requests.chain(hand_overs).chain(owner::rehearsals(&plan, cluster, volume)).collect();
     Ok(Draft { plan, rehearsals, reached })
 }
 

@@ -91,7 +91,10 @@ impl Budget {
             self.quotas.iter().flat_map(|quota| quota.limits.iter().map(move |limit| (quota, limit)))
         {
             let QuotaLimit { class, hard, used } = limit;
-            let covered = |usage: &&Usage| class.is_none() || usage.claim.class == *class;
+            let covered = |usage: &&Usage| {
+                (class.is_none() || usage.claim.class == *class)
+                    && quota.scopes.iter().all(|scope| scope.covers(&usage.claim))
+            };
             let needed: Size =
                 growing.iter().copied().filter(covered).map(|usage| target.minus(usage.size)).sum();
             // One list of claims gives both what is used and what is promised, so that a request

@@ -160,6 +160,11 @@ impl Action {
         )
     }
 
+    /// Whether it cannot be taken back, so that a cancel must be seen first even if nothing is stored.
+    pub fn is_for_good(&self) -> bool {
+        matches!(self, Self::Request { .. })
+    }
+
     /// Whether it depends on the armed version, and would do harm by landing after the plan has let go.
     pub fn is_armed(&self) -> bool {
         matches!(self, Self::Retain { .. } | Self::Delete { .. } | Self::Pause(_))

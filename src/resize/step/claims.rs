@@ -131,6 +131,18 @@ fn lost(cluster: &Cluster, volume: &Volume, claim: &ClaimProgress) -> Option<Mes
         .then(|| Message::new(Failure::ClaimDeleted, format!("claim {name} was deleted while the plan ran")))
 }
 
+/// The writes that remain, in order. The kubelet grows a filesystem whose PV is larger than the claim's
+/// capacity. If the claim was expanded before, it also wants the status that a resizer would have left.
+pub fn hand_over(member: &Member, size: Size) -> impl Iterator<Item = Action> {
+    let claim = &member.claim;
+    let small_pv = member.pv.clone().filter(|pv| pv.capacity < size);
+    let expanded_before = claim.allocated.is_some() || claim.status != ResizeStatus::None;
+    let marked = claim.allocated == Some(size)
+        && matches!(claim.status, ResizeStatus::Node | ResizeStatus::Infeasible);
+    let mark = (expanded_before && !marked).then(|| Action::MarkNodePending { claim: claim.clone(), size });
+    small_pv.map(|pv| Action::GrowPv { pv, size }).into_iter().chain(mark)
+}
+
 struct One<'a> {
     plan: &'a Plan,
     owner: &'a OwnerProgress,
@@ -146,6 +158,7 @@ impl One<'_> {
     fn assess(&self, progress: &mut ClaimProgress) -> Assessed {
         let (member, claim, target) = (self.member, &self.member.claim, self.plan.intent.target);
         (progress.requested, progress.capacity) = (claim.requested, claim.capacity);
+        progress.queued = self.is_behind_earlier_resize() && member.disk_size() < target;
         if progress.initial == Size::ZERO {
             progress.initial = claim.capacity;
         }
@@ -230,7 +243,7 @@ impl One<'_> {
         if self.owner.hands_off || !member.is_expandable() {
             return match (modified, member.why_fixed()) {
                 _ if reached => None,
-                (Some(size), _) => self.hand_over(size).map(Todo::Act),
+                (Some(size), _) => hand_over(member, size).next().map(Todo::Act),
                 (None, why) => {
                     let why = why.unwrap_or_else(|| {
                         format!("the request of claim {} must stay as it is", member.name())
@@ -272,19 +285,6 @@ impl One<'_> {
                 ),
             )),
         }
-    }
-
-    /// The kubelet grows a filesystem whose PV is larger than the claim's capacity. If the claim was
-    /// expanded before, it also wants the status that a resizer would have left.
-    fn hand_over(&self, size: Size) -> Option<Action> {
-        let claim = &self.member.claim;
-        if let Some(pv) = self.member.pv.as_ref().filter(|pv| pv.capacity < size) {
-            return Some(Action::GrowPv { pv: pv.clone(), size });
-        }
-        let expanded_before = claim.allocated.is_some() || claim.status != ResizeStatus::None;
-        let marked = claim.allocated == Some(size)
-            && matches!(claim.status, ResizeStatus::Node | ResizeStatus::Infeasible);
-        (expanded_before && !marked).then(|| Action::MarkNodePending { claim: claim.clone(), size })
     }
 
     /// Follows a claim that has been asked and has not arrived.

@@ -55,6 +55,12 @@ impl Memory {
             armed.unanswered = armed.unanswered.saturating_sub(1);
         }
 
+        // The plan may be handed back, and then cancelled, before it looks again.
+        if let (Action::Request { claim, .. }, Sent::Applied | Sent::Unknown(_)) = (action, sent) {
+            let asked = plan.progress.claims.iter_mut().filter(|pinned| pinned.uid == claim.meta.uid);
+            asked.for_each(|pinned| pinned.state = ClaimState::GrowingDisk);
+        }
+
         let what = action.describe();
         match sent {
             Sent::Applied => self.applied(&mut plan.progress, action, now),

@@ -21,7 +21,7 @@ use jiff::{SignedDuration, Timestamp};
 
 pub use self::{
     action::{Action, Recipe, ResourcePatch, Sent},
-    claims::{Reached, misses_a_claim},
+    claims::{Reached, hand_over, misses_a_claim},
     memory::Memory,
     owner::{Hazard, disagreement, raise, unsafe_for_operator},
     replace::{obstacle, recipe},
@@ -31,7 +31,7 @@ use super::{
     cluster::{Cluster, Volume},
     ebs::{Disk, DiskId, Fault},
     plan::{ClaimProgress, OwnerStep, Plan, Progress, State},
-    reason::{Blocker, Failure, Pace, Wait},
+    reason::{Blocker, Failure, Message, Pace, Wait},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -45,6 +45,8 @@ pub struct Observed {
     pub orphaned_revisions: BTreeSet<String>,
     /// The namespace is terminating or gone. Live only.
     pub namespace_going: bool,
+    /// Why the claims no longer fit their quota, if [`needs_quota`]. Live only.
+    pub over_quota: Option<String>,
     /// This replica's mode cannot run the plan; it may only put things back.
     pub frozen: bool,
     pub ebs_settle: SignedDuration,
@@ -80,18 +82,18 @@ pub fn next(plan: &Plan, memory: &Memory, seen: &Observed, now: Timestamp) -> (P
     (step.progress, next)
 }
 
-/// Pins the claims of a plan that has not begun, and says how far they already are.
+/// Pins the claims of a plan that has not begun, and says how far they are and what would fail it.
 pub fn preview(
     plan: &mut Plan,
     seen: &Observed,
     cluster: &Cluster,
     volume: &Volume,
     now: Timestamp,
-) -> Reached {
+) -> (Reached, Option<Message<Failure>>) {
     let mut progress = plan.progress.clone();
-    let reached = claims::survey(plan, &mut progress, seen, cluster, volume, now).reached;
+    let survey = claims::survey(plan, &mut progress, seen, cluster, volume, now);
     plan.progress = progress;
-    reached
+    (survey.reached, survey.failure)
 }
 
 /// The disks that [`next`] needs described.
@@ -105,6 +107,12 @@ pub fn disks_to_describe(plan: &Plan, cluster: &Cluster, now: Timestamp) -> Vec<
         }
     });
     wanted.filter_map(|member| member.ebs_id().ok()).collect()
+}
+
+/// An operator that grows the claims itself may delete its StatefulSet before a quota stops it.
+pub fn needs_quota(plan: &Plan) -> bool {
+    let owner = &plan.progress.owner;
+    owner.step == OwnerStep::Delegate && !owner.raised && owner.finish_time.is_none()
 }
 
 pub fn later(time: Timestamp, by: SignedDuration) -> Timestamp {

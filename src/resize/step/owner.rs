@@ -148,6 +148,9 @@ impl Step<'_> {
             if self.progress.error.is_some() {
                 return Continue(());
             }
+            if let Some(why) = &self.seen.over_quota {
+                return pause(Blocker::QuotaExceeded, Pace::Retry, why);
+            }
         }
         match raise(definition, resource, volume, target) {
             Some(action) => self.require([action]),

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Reached, later};
 use crate::resize::{
     history::Happened,
-    plan::{Cancel, ClaimState, OwnerStep, Progress, State, StepKind, StepState, Waiting},
+    plan::{Cancel, ClaimProgress, ClaimState, OwnerStep, Progress, State, StepKind, StepState, Waiting},
     reason::{Notice, Pace, Wait, some_of},
 };
 
@@ -75,10 +75,28 @@ pub fn close(progress: &mut Progress, state: State, cancel: Option<&Cancel>, now
         let why = if reason.is_empty() { String::new() } else { format!(": {reason}") };
         progress.history.note(Happened::CancelRequested, &format!("by {by}{why}"), *time);
     }
+    let is_unused = |claim: &&ClaimProgress| {
+        claim.awaits_hand_over() && claim.disk.as_ref().is_some_and(|disk| disk.usable.is_some())
+    };
+    let unused = some_of(progress.claims.iter().filter(is_unused).map(|claim| &claim.name));
+    if !unused.is_empty() {
+        let message = format!(
+            "the disks of {unused} have grown, but Kubernetes has not been told; ask for the same size again to use the space"
+        );
+        progress.notice(Notice::RequestUnchanged, message);
+    }
     if state == State::Cancelled {
         let names = |states: &[ClaimState]| {
+            let state = |claim: &ClaimProgress| match claim.state {
+                ClaimState::AwaitingMount if claim.queued => ClaimState::GrowingDisk,
+                state => state,
+            };
             let names = some_of(
-                progress.claims.iter().filter(|claim| states.contains(&claim.state)).map(|claim| &claim.name),
+                progress
+                    .claims
+                    .iter()
+                    .filter(|claim| states.contains(&state(claim)))
+                    .map(|claim| &claim.name),
             );
             if names.is_empty() { "none".to_owned() } else { names }
         };

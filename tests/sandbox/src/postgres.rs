@@ -75,6 +75,10 @@ impl Postgres {
         &self.port
     }
 
+    pub fn pid(&self) -> u32 {
+        self.daemon.pid()
+    }
+
     pub fn password(&self) -> &str {
         &self.password
     }

@@ -39,11 +39,25 @@ impl Upstream {
     pub fn kubernetes(plane: &ControlPlane, gate: Arc<Gate>, watches: watch::Receiver<Watches>) -> Arc<Self> {
         let authority = reqwest::Certificate::from_pem(plane.authority.pem().as_bytes());
         let client = client(Some(authority.expect("the sandbox's own certificate")));
-        Arc::new(Self { system: System::Kubernetes, url: plane.url(), client, gate, load: Arc::default(), watches: Some(watches) })
+        Arc::new(Self {
+            system: System::Kubernetes,
+            url: plane.url(),
+            client,
+            gate,
+            load: Arc::default(),
+            watches: Some(watches),
+        })
     }
 
     pub fn ec2(ec2: &Ec2, gate: Arc<Gate>) -> Arc<Self> {
-        Arc::new(Self { system: System::Ec2, url: ec2.url(), client: client(None), gate, load: Arc::default(), watches: None })
+        Arc::new(Self {
+            system: System::Ec2,
+            url: ec2.url(),
+            client: client(None),
+            gate,
+            load: Arc::default(),
+            watches: None,
+        })
     }
 
     /// An error from a request closes the connection without a reply.

@@ -17,13 +17,13 @@ use tokio::{
 };
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-pub use self::{
-    gate::{Answered, Held, Outcome, System, Trap, Write},
-    load::Load,
-};
 use self::{
     gate::Gate,
     http::{Upstream, Watches},
+};
+pub use self::{
+    gate::{Answered, Held, Outcome, System, Trap, Write},
+    load::Load,
 };
 use crate::{Scenario, ServiceBuilder, background, ec2::Ec2};
 

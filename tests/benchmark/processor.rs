@@ -1,0 +1,63 @@
+//! Processor time, by program.
+
+use sandbox::{Scenario, Service};
+
+/// The parent and the seconds of user and system time, then the same for children that have ended.
+fn stat(pid: &str) -> Option<(u32, f64, f64)> {
+    let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
+    let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
+    let seconds = |first: usize| fields[first..first + 2].iter().map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum();
+    Some((fields[1].parse().ok()?, seconds(11), seconds(13)))
+}
+
+pub fn cpu_seconds(pid: u32) -> f64 {
+    stat(&pid.to_string()).unwrap().1
+}
+
+/// Postgres works in its children.
+fn with_children(pid: u32) -> f64 {
+    let (_, own, ended) = stat(&pid.to_string()).unwrap();
+    let all = std::fs::read_dir("/proc").unwrap().filter_map(|entry| stat(entry.ok()?.file_name().to_str()?));
+    own + ended + all.filter(|&(parent, ..)| parent == pid).map(|(_, own, _)| own).sum::<f64>()
+}
+
+pub struct Spent {
+    programs: [(&'static str, u32); 6],
+    seconds: [f64; 6],
+}
+
+impl Spent {
+    pub fn on(s: &Scenario, service: &Service) -> Self {
+        let plane = &s.sandbox.control_plane;
+        let programs = [
+            ("API server", plane.api_server.pid()),
+            ("etcd", plane.etcd.pid()),
+            ("controllers", plane.controller_manager.pid()),
+            ("stand-ins and callers", std::process::id()),
+            ("Headroom", service.pid()),
+            ("Postgres", s.sandbox.postgres.pid()),
+        ];
+        Self { programs, seconds: [0.0; 6] }
+    }
+
+    pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
+        let programs = self.programs;
+        let now = || programs.map(|(name, pid)| if name == "Postgres" { with_children(pid) } else { cpu_seconds(pid) });
+        let before = now();
+        let result = work.await;
+        for ((sum, after), before) in self.seconds.iter_mut().zip(now()).zip(before) {
+            *sum += after - before;
+        }
+        result
+    }
+
+    pub fn total(&self) -> f64 {
+        self.seconds.iter().sum()
+    }
+
+    /// In milliseconds for each of `count`.
+    pub fn show(&self, count: usize) -> String {
+        let each = |((name, _), seconds): (&(&str, u32), f64)| format!("{name} {:.0}", 1000.0 * seconds / count as f64);
+        Vec::from_iter(self.programs.iter().zip(self.seconds).map(each)).join(", ")
+    }
+}
