@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use futures::future::join_all;
+use futures::{TryFutureExt, future::join_all};
 use jiff::Timestamp;
 
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
     resize::{
         check::{self, Policy, Request},
         cluster::{Cluster, Volume},
-        objects::split_ordinal,
+        objects::{StatefulSet, split_ordinal},
         plan::{Intent, Mode, Plan},
         reason::{Reason, Refusal},
         resolve::{self, Found},
@@ -129,8 +129,8 @@ impl Intake {
         let draft =
             check::draft(plan, &seen, cluster, volume, &self.policy).map_err(|no| self.in_region(no))?;
 
-        let reserved = self.store.reservations(&request.namespace).await?;
-        let budget = self.kubernetes.budget(cluster).await?;
+        let promised = self.store.reservations(&request.namespace).err_into::<Refusal>();
+        let (budget, reserved) = self.kubernetes.budget(cluster, promised).await?;
         budget.check(&draft.plan, &reserved)?;
         let plan = self.rehearse(draft, &seen, &look, cluster, volume).await?;
         if validate_only {
@@ -161,7 +161,6 @@ impl Intake {
     /// of the API server, and so is the cluster itself.
     async fn find(&self, request: &Request) -> Result<(Found, Look), Refusal> {
         let Request { namespace, cluster: name, kind, .. } = request;
-        let ghosts = self.store.ghosts(namespace).await?.remove(namespace).unwrap_or_default();
         if !self.kubernetes.serves(namespace) {
             let message = format!(
                 "this server works only in the namespaces given to --namespaces, and {namespace} is not one"
@@ -170,20 +169,20 @@ impl Intake {
         }
         self.require_cache()?;
         let purpose = Purpose::Check(request.mode);
+        let guess = |ghosts: &[_]| {
+            self.kubernetes.cache.world(namespace, ghosts, |world| resolve::cluster(world, name, kind)).ok()
+        };
+        // A StatefulSet that is there and is named itself is in no plan's gap.
+        let plain = guess(&[]).filter(|found| found.id.is_set() && found.id.name == *name);
+        if let Some(confirmed) = self.confirm(plain, &[], purpose).await? {
+            return Ok(confirmed);
+        }
+        let mut ghosts = self.store.ghosts(namespace).await?.remove(namespace).unwrap_or_default();
         // A claim that looks single may belong to a StatefulSet that the cache has yet to hear of.
         let is_sure = |found: &Found| !found.id.is_claim() || split_ordinal(&found.id.name).is_none();
-        let guess =
-            self.kubernetes.cache.world(namespace, &ghosts, |world| resolve::cluster(world, name, kind));
-        if let Some(found) = guess.ok().filter(is_sure) {
-            match self.kubernetes.look(&found.id, &ghosts, purpose).await {
-                Ok(look) if look.cluster.as_ref().is_some_and(|cluster| cluster.stranger.is_none()) => {
-                    return Ok((found, look));
-                }
-                Err(error) if !error.is_definite() => return Err(error.into()),
-                _ => {}
-            }
+        if let Some(confirmed) = self.confirm(guess(&ghosts).filter(is_sure), &ghosts, purpose).await? {
+            return Ok(confirmed);
         }
-        let mut ghosts = ghosts;
         let mut found =
             self.kubernetes.survey(namespace, &ghosts, |world| resolve::cluster(world, name, kind)).await?;
         if !found.as_ref().is_ok_and(is_sure) {
@@ -200,6 +199,23 @@ impl Intake {
         let found = found?;
         let look = self.kubernetes.look(&found.id, &ghosts, purpose).await?;
         Ok((found, look))
+    }
+
+    /// `None` unless the API server shows the guess to be a cluster that Headroom can work with.
+    async fn confirm(
+        &self,
+        guess: Option<Found>,
+        ghosts: &[Arc<StatefulSet>],
+        purpose: Purpose<'_>,
+    ) -> Result<Option<(Found, Look)>, Refusal> {
+        let Some(found) = guess else { return Ok(None) };
+        match self.kubernetes.look(&found.id, ghosts, purpose).await {
+            Ok(look) if look.cluster.as_ref().is_some_and(|cluster| cluster.stranger.is_none()) => {
+                Ok(Some((found, look)))
+            }
+            Err(error) if !error.is_definite() => Err(error.into()),
+            _ => Ok(None),
+        }
     }
 
     pub fn require_cache(&self) -> Result<(), Refusal> {

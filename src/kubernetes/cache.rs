@@ -1,21 +1,20 @@
-//! The trimmed objects that the watches keep, and the changes to them that should wake plans.
+//! The trimmed objects that the watches keep.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashSet},
+    collections::{BTreeMap, HashSet},
     ops::Bound,
     sync::Arc,
 };
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::RwLock;
 use serde_json::Value;
 use tokio::sync::{Notify, watch};
 
-use super::trim;
+use super::{changes::Changes, trim};
 use crate::resize::{
     inventory::{Inventory, Kind, Object},
     objects::{Meta, StatefulSet, Version},
     owners::Owners,
-    plan::watch_key,
     world::World,
 };
 
@@ -27,8 +26,7 @@ pub struct Cache {
     per_namespace: bool,
     state: RwLock<State>,
     pub(super) ready: watch::Sender<bool>,
-    changed: Mutex<BTreeSet<String>>,
-    has_changed: Notify,
+    pub changes: Changes,
     /// Told of a StatefulSet or claim whose operator's resource is not in the cache.
     pub(super) unexplained: Notify,
 }
@@ -59,8 +57,7 @@ impl Cache {
             per_namespace,
             state: RwLock::default(),
             ready: watch::Sender::new(false),
-            changed: Mutex::default(),
-            has_changed: Notify::new(),
+            changes: Changes::default(),
             unexplained: Notify::new(),
         }
     }
@@ -71,12 +68,6 @@ impl Cache {
 
     pub async fn filled(&self) {
         self.ready.subscribe().wait_for(|&ready| ready).await.ok();
-    }
-
-    /// Waits for changes, and gives their keys.
-    pub async fn changes(&self) -> Vec<String> {
-        self.has_changed.notified().await;
-        std::mem::take(&mut *self.changed.lock()).into_iter().collect()
     }
 
     /// Runs `read` on one namespace. The watches wait meanwhile, so keep it short.
@@ -178,28 +169,8 @@ impl Cache {
     }
 
     fn note(&self, namespace: &str, object: Option<&Object>) {
-        let Some(object) = object.filter(|_| self.is_ready()) else { return };
-        let key = |name: &str| watch_key(namespace, name);
-        let mut changed = self.changed.lock();
-        match object {
-            Object::StatefulSet(set) => {
-                changed.insert(key(&set.meta.name));
-                changed.extend(
-                    set.templates
-                        .iter()
-                        .map(|template| key(&format!("{}-{}-0", template.name, set.meta.name))),
-                );
-            }
-            Object::Claim(_) | Object::Resource(_) => drop(changed.insert(key(&object.meta().name))),
-            Object::Pod(_) | Object::Warning(_) => {
-                changed.extend(object.mentions().iter().map(|claim| key(claim)))
-            }
-            Object::PersistentVolume(pv) => {
-                changed.extend(pv.claim.iter().map(|(namespace, name)| watch_key(namespace, name)))
-            }
-            Object::Quota(_) | Object::LimitRange(_) => drop(changed.insert(key(""))),
-            Object::StorageClass(_) => return,
+        if let Some(object) = object.filter(|_| self.is_ready()) {
+            self.changes.note(namespace, object);
         }
-        self.has_changed.notify_one();
     }
 }

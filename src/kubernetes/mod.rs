@@ -5,6 +5,7 @@
 
 mod api;
 mod cache;
+mod changes;
 mod discovery;
 mod events;
 mod live;
@@ -22,6 +23,7 @@ use self::{api::Api, discovery::Kinds};
 pub use self::{
     api::{Error, for_a_caller},
     cache::Cache,
+    changes::Listener,
     events::Milestone,
     live::{Look, Purpose},
     manifest::Manifest,

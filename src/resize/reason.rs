@@ -63,6 +63,11 @@ impl Blocker {
     pub fn is_routine(self) -> bool {
         self <= Self::EbsThrottled
     }
+
+    /// Whether a controller that is already at work may end it within a moment.
+    pub fn is_brisk(self) -> bool {
+        matches!(self, Self::DiskResizing | Self::FilesystemResizing | Self::PodAdoption)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,6 +5,7 @@ mod accept;
 mod ending;
 mod gauges;
 mod leases;
+mod lookups;
 mod read;
 mod row;
 mod signals;
@@ -37,21 +38,25 @@ const DEADLINE: Duration = Duration::from_secs(10);
 /// for hours. The setting is the transaction's, since one of the session's does not survive a pooler.
 const BEGIN: &str = "BEGIN; SET LOCAL idle_in_transaction_session_timeout = '5s'";
 
-#[derive(Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error)]
 #[error("Postgres failed to {operation}: {source}")]
 pub struct Error {
     operation: &'static str,
-    source: sqlx::Error,
+    source: Arc<sqlx::Error>,
 }
 
 impl Error {
+    fn new(operation: &'static str, source: sqlx::Error) -> Self {
+        Self { operation, source: Arc::new(source) }
+    }
+
     fn violates(&self, constraint: &str) -> bool {
         self.source.as_database_error().is_some_and(|error| error.constraint() == Some(constraint))
     }
 
     /// Whether the database is down or starting, as opposed to saying no.
     pub fn is_passing(&self) -> bool {
-        match &self.source {
+        match &*self.source {
             // 25P03 ends a transaction whose own process stalled for longer than [`BEGIN`] allows.
             sqlx::Error::Database(error) => error
                 .code()
@@ -66,7 +71,7 @@ impl Error {
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         tracing::warn!(%error, "a call failed on Postgres");
-        match error.source {
+        match *error.source {
             sqlx::Error::ColumnDecode { .. } => Self::new(
                 Reason::InternalError,
                 "a stored plan cannot be read by this release; see the server's log",
@@ -85,6 +90,7 @@ impl From<Error> for Refusal {
 #[derive(Clone)]
 pub struct Store {
     pool: PgPool,
+    lookups: Arc<lookups::Lookups>,
     pub signals: Arc<Signals>,
 }
 
@@ -100,13 +106,14 @@ impl Store {
         // PgBouncer refuses start-up parameters that it does not know.
         let options =
             options.application_name("headroom").extra_float_digits(None).disable_statement_logging();
-        Ok(Self { pool: pool(options, connections), signals: Arc::default() })
+        Ok(Self { pool: pool(options, connections), lookups: Arc::default(), signals: Arc::default() })
     }
 
     /// The same database through connections of its own, so that one kind of work cannot starve another.
     pub fn with_own_pool(&self, connections: u32) -> Self {
         Self {
             pool: pool((*self.pool.connect_options()).clone(), connections),
+            lookups: Arc::default(),
             signals: self.signals.clone(),
         }
     }
@@ -142,7 +149,7 @@ impl Store {
                 },
                 other => other,
             };
-            Error { operation: "connect and migrate", source }
+            Error::new("connect and migrate", source)
         })
     }
 
@@ -176,7 +183,7 @@ async fn run<T>(
         .await
         .map_err(late)
         .flatten()
-        .map_err(|source| Error { operation, source });
+        .map_err(|source| Error::new(operation, source));
     let outcome = result.as_ref().map_or_else(
         |error| if error.is_passing() { Outcome::Unknown } else { Outcome::Refused },
         |_| Outcome::Ok,

@@ -23,11 +23,6 @@ pub struct PlanFilter {
 }
 
 impl Store {
-    pub async fn plan(&self, id: PlanId) -> Result<Option<Stored>, Error> {
-        let query = sqlx::query_as(concat!("SELECT ", columns!(), " FROM plans WHERE id = $1")).bind(id);
-        run("get_plan", query.fetch_optional(&self.pool)).await
-    }
-
     /// The plan, if it has changed since `revision`.
     pub async fn plan_after(&self, id: PlanId, revision: i64) -> Result<Option<Stored>, Error> {
         let query =
@@ -37,6 +32,9 @@ impl Store {
 
     /// The first few plans whose ids lie in a range.
     pub async fn plans_between(&self, first: PlanId, last: PlanId) -> Result<Vec<Stored>, Error> {
+        if first == last {
+            return self.plan(first).await.map(Vec::from_iter);
+        }
         let query = sqlx::query_as(concat!(
             "SELECT ",
             columns!(),

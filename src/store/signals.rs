@@ -1,6 +1,6 @@
 //! Wake-ups between replicas. They carry no data, so a lost one costs only the time to the next poll.
 
-use std::time::Duration;
+use std::{sync::LazyLock, time::Duration};
 
 use sqlx::postgres::PgListener;
 use tokio::{
@@ -11,9 +11,11 @@ use tokio::{
 use super::{Store, run};
 
 /// NOTIFY takes a lock that orders all commits, so it is sent on its own and at most this often.
-const DEBOUNCE: Duration = Duration::from_millis(50);
+const DEBOUNCE: Duration = Duration::from_millis(100);
 const WORK: &str = "headroom_work";
 const CHANGE: &str = "headroom_change";
+/// Lets this process skip the echo of what it has raised itself.
+static SENDER: LazyLock<String> = LazyLock::new(|| uuid::Uuid::new_v4().to_string());
 
 #[derive(Default)]
 pub struct Signals {
@@ -66,7 +68,9 @@ impl Store {
         work.here.send_replace(());
         change.here.send_replace(());
         while let Some(notification) = listener.try_recv().await? {
-            if notification.channel() == WORK { work } else { change }.here.send_replace(());
+            if notification.payload() != *SENDER {
+                if notification.channel() == WORK { work } else { change }.here.send_replace(());
+            }
         }
         Ok(())
     }
@@ -85,6 +89,11 @@ impl Store {
     }
 
     async fn notify(&self, channel: &str) {
-        run("notify", sqlx::query("SELECT pg_notify($1, '')").bind(channel).execute(&self.pool)).await.ok();
+        run(
+            "notify",
+            sqlx::query("SELECT pg_notify($1, $2)").bind(channel).bind(&*SENDER).execute(&self.pool),
+        )
+        .await
+        .ok();
     }
 }

@@ -1,22 +1,19 @@
 //! What is logged, and the JSON line that it becomes.
 
-use std::{fmt, io::IsTerminal};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    io::{IsTerminal, Write},
+};
 
 use opentelemetry::trace::TraceContextExt;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use tracing::{
     Event, Level, Metadata, Subscriber,
     field::{Field, Visit},
+    span::{Attributes, Id, Record},
 };
-use tracing_subscriber::{
-    Layer,
-    filter::filter_fn,
-    fmt::{
-        FmtContext, FormatEvent, FormattedFields,
-        format::{JsonFields, Writer},
-    },
-    registry::LookupSpan,
-};
+use tracing_subscriber::{Layer, filter::filter_fn, layer::Context, registry::LookupSpan};
 
 use super::LogArgs;
 
@@ -35,10 +32,13 @@ where
     S: Subscriber + for<'a> LookupSpan<'a>,
 {
     let terminal = std::io::stderr().is_terminal();
-    let plain = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(terminal);
     let layer = match args.log_format.unwrap_or(if terminal { Format::Text } else { Format::Json }) {
-        Format::Json => plain.fmt_fields(JsonFields::new()).event_format(JsonLine).boxed(),
-        Format::Text => plain.with_target(false).boxed(),
+        Format::Json => JsonLines.boxed(),
+        Format::Text => tracing_subscriber::fmt::layer()
+            .with_writer(std::io::stderr)
+            .with_ansi(terminal)
+            .with_target(false)
+            .boxed(),
     };
     let level = args.log_level;
     layer.with_filter(filter_fn(move |metadata| is_logged(metadata, level)))
@@ -66,25 +66,31 @@ fn is_logged(metadata: &Metadata<'_>, level: Level) -> bool {
 }
 
 /// One flat object: the fields of the event and of the spans around it, and the trace's id.
-struct JsonLine;
+/// Every call has a span and few log anything, so a span's fields are kept and not yet formatted.
+struct JsonLines;
 
-impl<S> FormatEvent<S, JsonFields> for JsonLine
-where
-    S: Subscriber + for<'a> LookupSpan<'a>,
-{
-    fn format_event(
-        &self,
-        context: &FmtContext<'_, S, JsonFields>,
-        mut writer: Writer<'_>,
-        event: &Event<'_>,
-    ) -> fmt::Result {
-        let mut line = Fields(Map::new());
-        for span in context.event_scope().into_iter().flat_map(|scope| scope.from_root()) {
-            if let Some(fields) = span.extensions().get::<FormattedFields<JsonFields>>() {
-                line.0.extend(serde_json::from_str::<Map<_, _>>(fields).unwrap_or_default());
-            }
+impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for JsonLines {
+    fn on_new_span(&self, attributes: &Attributes<'_>, id: &Id, context: Context<'_, S>) {
+        let mut fields = Fields::default();
+        attributes.record(&mut fields);
+        if let Some(span) = context.span(id) {
+            span.extensions_mut().replace(fields);
         }
-        line.0.retain(|name, _| !name.starts_with("otel."));
+    }
+
+    fn on_record(&self, id: &Id, values: &Record<'_>, context: Context<'_, S>) {
+        if let Some(span) = context.span(id)
+            && let Some(fields) = span.extensions_mut().get_mut::<Fields>()
+        {
+            values.record(fields);
+        }
+    }
+
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
+        let mut line = Fields::default();
+        for span in context.event_scope(event).into_iter().flat_map(|scope| scope.from_root()) {
+            line.0.extend(span.extensions().get::<Fields>().into_iter().flat_map(|fields| fields.0.clone()));
+        }
         event.record(&mut line);
 
         line.set("time", format!("{:.3}", jiff::Timestamp::now()));
@@ -95,15 +101,21 @@ where
             line.set("trace_id", trace.trace_id().to_string());
             line.set("span_id", trace.span_id().to_string());
         }
-        writeln!(writer, "{}", Value::Object(line.0))
+        if let Ok(mut text) = serde_json::to_vec(&line.0) {
+            text.push(b'\n');
+            std::io::stderr().write_all(&text).ok();
+        }
     }
 }
 
-struct Fields(Map<String, Value>);
+#[derive(Default)]
+struct Fields(BTreeMap<&'static str, Value>);
 
 impl Fields {
-    fn set(&mut self, name: &str, value: impl Into<Value>) {
-        self.0.insert(name.to_owned(), value.into());
+    fn set(&mut self, name: &'static str, value: impl Into<Value>) {
+        if !name.starts_with("otel.") {
+            self.0.insert(name, value.into());
+        }
     }
 }
 

@@ -41,21 +41,25 @@ impl Dispatcher<'_> {
             let free = self.workers.saturating_sub(running.len());
             let mut rest = poll;
             if free > 0 {
-                let ids: Vec<_> = running.values().copied().collect();
+                let mut ids: Vec<_> = running.values().copied().collect();
                 match self.store.lease(self.reach, &ids, free, self.lease).await {
-                    Ok(leased) if leased.is_empty() => {
-                        let due = self.store.next_due(self.reach, &ids).await.ok().flatten();
-                        rest = due.map_or(poll, |due| due.clamp(Duration::from_millis(5), poll));
-                    }
                     Ok(leased) => {
+                        let count = leased.len();
                         for Leased { lease, plan, traceparent } in leased {
                             let span = span(lease, traceparent.as_deref());
-                            let work = plan.map(|plan| work(lease, plan));
+                            let work = plan.map(|plan| Box::pin(work(lease, plan)));
                             let task = tasks.spawn(contain(self.store.clone(), lease, work).instrument(span));
                             running.insert(task.id(), lease.id);
+                            ids.push(lease.id);
                         }
-                        self.store.signals.change.raise();
-                        continue;
+                        if count > 0 {
+                            self.store.signals.change.raise();
+                        }
+                        if count == free {
+                            continue;
+                        }
+                        let due = self.store.next_due(self.reach, &ids).await.ok().flatten();
+                        rest = due.map_or(poll, |due| due.clamp(Duration::from_millis(5), poll));
                     }
                     Err(error) => tracing::warn!(%error, "cannot lease plans"),
                 }

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
 use super::{
     Pool,
@@ -12,7 +12,7 @@ use super::{
     tenure::{Lost, Tenure},
 };
 use crate::{
-    kubernetes::{Manifest, Milestone, Terms},
+    kubernetes::{Listener, Manifest, Milestone, Terms},
     resize::{
         plan::{Plan, Progress, State},
         reason::{Blocker, Pace, Wait},
@@ -25,11 +25,24 @@ use crate::{
 const MOST_ROUNDS: usize = 300;
 /// How long the create that follows a worker's own delete waits for Postgres to confirm the lease.
 const CONFIRM_PATIENCE: Duration = Duration::from_secs(2);
-const HOLD_POLL: Duration = Duration::from_millis(5);
+const HOLD_POLL: Duration = Duration::from_millis(100);
+/// Controllers answer a write with a run of changes, and a lease for each would cost more than all else
+/// in a resize. So a worker stays while they come at least this often,
+const QUIET: Duration = Duration::from_millis(300);
+/// but hands the plan back once it has gone unrecorded for this long.
+const LONGEST_STAY: Duration = Duration::from_secs(2);
 
 pub async fn run(pool: Arc<Pool>, lease: Lease, plan: Plan) {
     let tenure = Tenure::new(&pool.store, lease);
-    let mut worker = Worker { pool: &pool, tenure: &tenure, plan, memory: Memory::default(), copy: None };
+    let mut worker = Worker {
+        pool: &pool,
+        tenure: &tenure,
+        changes: pool.kubernetes.cache.changes.listen(plan.watches()),
+        leased_with: plan.progress.clone(),
+        plan,
+        memory: Memory::default(),
+        copy: None,
+    };
     let lost = tokio::select! {
         // A worker that was frozen must learn of a lost lease before it does anything else.
         biased;
@@ -45,7 +58,9 @@ pub async fn run(pool: Arc<Pool>, lease: Lease, plan: Plan) {
 struct Worker<'a> {
     pool: &'a Pool,
     tenure: &'a Tenure<'a>,
+    changes: Listener<'a>,
     plan: Plan,
+    leased_with: Progress,
     memory: Memory,
     /// The saved StatefulSet, once this worker has stored or read it.
     copy: Option<Manifest>,
@@ -85,15 +100,16 @@ impl Worker<'_> {
             };
             let (progress, next) = step::next(&self.plan, &self.memory, &sight.seen, Timestamp::now());
             let before = std::mem::replace(&mut self.plan.progress, progress);
-            rounds += usize::from(!matches!(next, Next::Hold));
+            rounds += usize::from(matches!(next, Next::Look | Next::Act(_)));
             match next {
                 Next::Look => self.memory.stale = true,
-                Next::Hold => sleep(HOLD_POLL).await,
+                Next::Hold => _ = timeout(HOLD_POLL, self.changes.change()).await,
                 Next::Act(actions) => {
                     let dry = actions.iter().all(|action| matches!(action, Action::Probe { .. }));
                     self.act(actions, &sight, before).await?;
                     still_good = (dry && !self.memory.stale).then_some(sight);
                 }
+                Next::Wait { .. } if self.stays_for_a_change().await => {}
                 Next::Wait { until } => return self.wait(until).await,
                 Next::End(state) => return self.end(state).await,
             }
@@ -103,6 +119,14 @@ impl Worker<'_> {
             "the plan keeps acting without getting anywhere; please report this".into(),
         )
         .await
+    }
+
+    async fn stays_for_a_change(&self) -> bool {
+        let progress = &self.plan.progress;
+        progress.waiting.as_ref().is_some_and(|waiting| waiting.reason.is_brisk())
+            && *progress != self.leased_with
+            && self.tenure.unrecorded_for() < LONGEST_STAY
+            && timeout(QUIET, self.changes.change()).await.is_ok()
     }
 
     /// `before` is the progress to go back to if the actions may not even be attempted.

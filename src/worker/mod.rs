@@ -26,7 +26,7 @@ use crate::{
 /// How long plans get to reach a stopping point after a signal.
 const GRACE: Duration = Duration::from_secs(20);
 /// The least time between two statements that wake plans.
-const WAKE_DEBOUNCE: Duration = Duration::from_millis(10);
+const WAKE_DEBOUNCE: Duration = Duration::from_millis(100);
 
 /// How many connections to Postgres a pool of this size gets. A worker spends most of its time elsewhere.
 pub fn connections(workers: u16) -> u32 {
@@ -76,7 +76,7 @@ impl Pool {
                 sleep(Duration::from_secs(1)).await;
             }
             sleep(WAKE_DEBOUNCE).await;
-            keys = Some(self.kubernetes.cache.changes().await);
+            keys = Some(self.kubernetes.cache.changes.batch().await);
         }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use futures::TryFutureExt;
 use jiff::Timestamp;
 use serde_json::Value;
 
@@ -46,9 +47,9 @@ impl Pool {
         };
         let mut over_quota = None;
         if let Some(cluster) = look.cluster.as_ref().filter(|_| live && step::needs_quota(plan)) {
-            let reserved = self.store.reservations(&id.namespace).await?;
-            over_quota =
-                self.kubernetes.budget(cluster).await?.check(plan, &reserved).err().map(|no| no.message);
+            let promised = self.store.reservations(&id.namespace).err_into::<Blind>();
+            let (budget, reserved) = self.kubernetes.budget(cluster, promised).await?;
+            over_quota = budget.check(plan, &reserved).err().map(|refusal| refusal.message);
         }
         let seen = Observed {
             live,

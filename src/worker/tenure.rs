@@ -27,12 +27,18 @@ pub struct Tenure<'a> {
     lease: Lease,
     /// By this process's clock, counted from before each renewal was sent.
     held_until: Mutex<Instant>,
+    recorded: Mutex<Instant>,
 }
 
 impl<'a> Tenure<'a> {
     pub fn new(store: &'a Store, lease: Lease) -> Self {
         // Some of the lease went by on its way here.
-        Self { store, lease, held_until: Mutex::new(Instant::now() + lease.length * 2 / 3) }
+        let now = Instant::now();
+        Self { store, lease, held_until: Mutex::new(now + lease.length * 2 / 3), recorded: Mutex::new(now) }
+    }
+
+    pub fn unrecorded_for(&self) -> Duration {
+        self.recorded.lock().elapsed()
     }
 
     /// Renews the lease for as long as it is polled. Being unable to is no reason to stop, since a
@@ -88,7 +94,10 @@ impl<'a> Tenure<'a> {
         let recorded = (|| self.store.record(self.lease, plan, copy, release)).retry(backoff).await?;
         match recorded {
             Recorded::LeaseLost => return Err(Lost::Lease),
-            Recorded::Done { .. } => *self.held_until.lock() = sent + self.lease.length,
+            Recorded::Done { .. } => {
+                *self.held_until.lock() = sent + self.lease.length;
+                *self.recorded.lock() = sent;
+            }
             Recorded::TurnTaken => {}
         }
         Ok(recorded)

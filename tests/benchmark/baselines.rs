@@ -48,8 +48,9 @@ pub async fn floor(s: &Scenario, names: &[String], size: &str) -> f64 {
         async {}
     });
 
+    let client = s.sandbox.control_plane.connect(&s.sandbox.identity.token, s.namespace()).await;
     let send = async |method: &str, path: String, body: Value| {
-        drop(s.request(method, &path, Some(&body)).await.unwrap())
+        drop(client.request(method, &path, Some(&body)).await.unwrap())
     };
     let replay = async |name: &String| {
         let (set, gone) = &sets[name.as_str()];

@@ -42,7 +42,10 @@ impl Metered {
         let client = reqwest::Client::builder().no_proxy().build().unwrap();
         let answer = client.get(format!("http://{}/metrics", self.metrics)).send().await.unwrap();
         let text = answer.text().await.unwrap();
-        text.lines().filter_map(|line| line.strip_prefix("headroom_outside_calls_total")).map(String::from).collect()
+        text.lines()
+            .filter_map(|line| line.strip_prefix("headroom_outside_calls_total"))
+            .map(String::from)
+            .collect()
     }
 
     /// Calls to Kubernetes so far whose labels have this text. Watches are not calls.

@@ -6,7 +6,9 @@ use sandbox::{Scenario, Service};
 fn stat(pid: &str) -> Option<(u32, f64, f64)> {
     let stat = std::fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     let fields: Vec<_> = stat.rsplit_once(") ")?.1.split(' ').collect();
-    let seconds = |first: usize| fields[first..first + 2].iter().map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum();
+    let seconds = |first: usize| {
+        fields[first..first + 2].iter().map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum()
+    };
     Some((fields[1].parse().ok()?, seconds(11), seconds(13)))
 }
 
@@ -42,7 +44,9 @@ impl Spent {
 
     pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
         let programs = self.programs;
-        let now = || programs.map(|(name, pid)| if name == "Postgres" { with_children(pid) } else { cpu_seconds(pid) });
+        let now = || {
+            programs.map(|(name, pid)| if name == "Postgres" { with_children(pid) } else { cpu_seconds(pid) })
+        };
         let before = now();
         let result = work.await;
         for ((sum, after), before) in self.seconds.iter_mut().zip(now()).zip(before) {
@@ -57,7 +61,9 @@ impl Spent {
 
     /// In milliseconds for each of `count`.
     pub fn show(&self, count: usize) -> String {
-        let each = |((name, _), seconds): (&(&str, u32), f64)| format!("{name} {:.0}", 1000.0 * seconds / count as f64);
+        let each = |((name, _), seconds): (&(&str, u32), f64)| {
+            format!("{name} {:.0}", 1000.0 * seconds / count as f64)
+        };
         Vec::from_iter(self.programs.iter().zip(self.seconds).map(each)).join(", ")
     }
 }

@@ -136,6 +136,7 @@ impl Worker {
                     self.act(actions, before).await?;
                     still_good = (dry && !self.memory.stale).then_some(seen);
                 }
+                Next::Wait { .. } if self.stays() => self.pass(100).await?,
                 Next::Wait { until } => return self.hand_back(State::Waiting, until.as_millisecond()).await,
                 Next::End(state) => {
                     if state == State::Succeeded {
@@ -146,6 +147,11 @@ impl Worker {
             }
         }
         panic!("plan {} keeps acting without getting anywhere", self.lease.plan);
+    }
+
+    fn stays(&self) -> bool {
+        self.plan.progress.waiting.as_ref().is_some_and(|waiting| waiting.reason.is_brisk())
+            && self.world().rng.bool()
     }
 
     /// `None` if the API server cannot be read.
