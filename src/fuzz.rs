@@ -130,7 +130,7 @@ fn a_volume_id_that_is_taken_is_safe_in_an_ec2_filter() {
 
 #[test]
 fn a_label_selector_that_is_taken_keeps_its_meaning_beside_another() {
-    let labels = Labels(vec![("team".into(), "pay".into()), ("a.io/tier".into(), String::new())]);
+    let labels = Labels::from_iter([("team", "pay"), ("a.io/tier", "")]);
     fuzz(
         10_000,
         &["team=pay", "team!=web,a.io/tier", "team in (pay, web),!zone", "zone notin (a)"],
@@ -175,7 +175,7 @@ fn an_owners_file_is_refused_or_can_be_used() {
 
     let storage = json!({"size": "1Gi", "volumes": [{"id": 0, "size": "2Gi"}, {"id": null}, 7]});
     let resource = json!({"spec": {"volume": storage, "storage": storage, "tablespaces": [{"name": "a", "storage": storage}]}});
-    let labels = Labels(vec![("cnpg.io/cluster".into(), "db".into()), ("cluster-name".into(), "é".into())]);
+    let labels = Labels::from_iter([("cnpg.io/cluster", "db"), ("cluster-name", "é")]);
     fuzz(300, &examples, |yaml| {
         let owners = match Owners::load(Some(yaml)) {
             Ok(owners) => owners,

@@ -137,7 +137,7 @@ impl<'a> Reader<'a> {
     }
 
     async fn dependents_by_label(&self, set: &StatefulSet) -> Result<(), Error> {
-        let terms: Vec<_> = set.selector.0.iter().map(|(key, value)| format!("{key}={value}")).collect();
+        let terms: Vec<_> = set.selector.iter().map(|(key, value)| format!("{key}={value}")).collect();
         let selector = terms.join(",");
         tokio::try_join!(self.list(Kind::Claim, &selector), self.list(Kind::Pod, &selector))?;
         let complete = set.templates.iter().all(|template| {

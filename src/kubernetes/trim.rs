@@ -39,6 +39,16 @@ pub fn items(value: &Value) -> impl Iterator<Item = &Value> {
     value.as_array().into_iter().flatten()
 }
 
+/// `collect` leaves room for four, and most of these lists hold one.
+fn tight<T>(items: impl Iterator<Item = T>) -> Vec<T> {
+    let mut all = Vec::new();
+    for item in items {
+        all.reserve_exact(1);
+        all.push(item);
+    }
+    all
+}
+
 fn size(value: &Value) -> Option<Size> {
     Size::from_quantity(&scalar(value)?)
 }
@@ -52,7 +62,12 @@ fn time(value: &Value) -> Option<Timestamp> {
 }
 
 fn labels(value: &Value) -> Labels {
-    Labels(value.as_object().into_iter().flatten().map(|(key, value)| (key.clone(), text(value))).collect())
+    value
+        .as_object()
+        .into_iter()
+        .flatten()
+        .map(|(key, value)| (&**key, value.as_str().unwrap_or_default()))
+        .collect()
 }
 
 /// The name and version alone, for the kinds that are numerous and never owned or selected.
@@ -83,7 +98,7 @@ pub fn meta(raw: &Value) -> Meta {
         generation: meta["generation"].as_i64().unwrap_or(0),
         created: time(&meta["creationTimestamp"]),
         labels: labels(&meta["labels"]),
-        owners: items(&meta["ownerReferences"]).map(owner).collect(),
+        owners: tight(items(&meta["ownerReferences"]).map(owner)),
         deleting: !meta["deletionTimestamp"].is_null(),
         source: source(meta),
         fenced: !meta["annotations"][FENCE_ANNOTATION].is_null(),
@@ -135,7 +150,7 @@ fn stateful_set(raw: &Value) -> StatefulSet {
         replicas: count(&spec["replicas"]).unwrap_or(1),
         first_ordinal: count(&spec["ordinals"]["start"]).unwrap_or(0),
         selector: labels(&spec["selector"]["matchLabels"]),
-        templates: items(&spec["volumeClaimTemplates"]).map(template).collect(),
+        templates: tight(items(&spec["volumeClaimTemplates"]).map(template)),
         deletes_claims: spec[POLICY]["whenDeleted"] == "Delete",
         retention_managers: items(&metadata["managedFields"])
             .filter(owns_policy)
@@ -204,7 +219,7 @@ fn pod(raw: &Value) -> Option<Pod> {
         Some(claim) => Some(claim.to_owned()),
         None => volume["ephemeral"].is_object().then(|| format!("{name}-{}", text(&volume["name"]))),
     };
-    let claims: Vec<_> = items(&raw["spec"]["volumes"]).filter_map(claim).collect();
+    let claims = tight(items(&raw["spec"]["volumes"]).filter_map(claim));
     (!claims.is_empty()).then(|| Pod {
         meta: meta(raw),
         claims,

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+pub use super::labels::Labels;
 use super::{owners::Slot, size::Size};
 
 /// A `resourceVersion`. Within one kind they are decimal numbers that only rise.
@@ -16,20 +17,6 @@ pub struct Version(pub String);
 impl PartialOrd for Version {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some((self.0.len(), &self.0).cmp(&(other.0.len(), &other.0)))
-    }
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(transparent)]
-pub struct Labels(pub Vec<(String, String)>);
-
-impl Labels {
-    pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.iter().find(|(name, _)| name == key).map(|(_, value)| value.as_str())
-    }
-
-    pub fn include(&self, wanted: &Self) -> bool {
-        wanted.0.iter().all(|(key, value)| self.get(key) == Some(value))
     }
 }
 

@@ -86,7 +86,7 @@ mod tests {
 
     #[test]
     fn every_form_of_term_selects_as_in_kubernetes() {
-        let labels = Labels(vec![("team".into(), "pay".into()), ("a.io/tier".into(), String::new())]);
+        let labels = Labels::from_iter([("team", "pay"), ("a.io/tier", "")]);
         for (text, expected) in [
             ("", true),
             ("team=pay", true),

@@ -205,10 +205,9 @@ async fn no_disk_is_modified_if_kubernetes_would_refuse_to_hear_of_it() {
 #[tokio::test]
 async fn a_quota_for_an_attributes_class_binds_direct_growth_of_that_class_alone() {
     let s = Aws::new().await;
-    let gold = json!({"spec": {"volumeAttributesClassName": "gold"}});
-    s.create(Claim::new("gold", "10Gi").class(&s.fixed).with(gold)).await;
+    s.disk("gold", "10Gi").await;
     s.disk("plain", "10Gi").await;
-    s.await_bound("gold").await;
+    s.patch("pvc", "gold", json!({"spec": {"volumeAttributesClassName": "gold"}})).await;
     let scope = json!({"scopeName": "VolumeAttributesClass", "operator": "In", "values": ["gold"]});
     let spec = json!({"hard": {"requests.storage": "12Gi"}, "scopeSelector": {"matchExpressions": [scope]}});
     s.create(

@@ -134,8 +134,7 @@ pub fn image(meta: &Meta) -> &str {
 }
 
 pub fn set_image(meta: &mut Meta, image: &str) {
-    meta.labels.0.retain(|(key, _)| key != "image");
-    meta.labels.0.push(("image".into(), image.into()));
+    meta.labels = meta.labels.iter().filter(|(key, _)| *key != "image").chain([("image", image)]).collect();
 }
 
 pub fn declared(resource: &Resource, volume: &str) -> Size {
@@ -165,8 +164,8 @@ impl World {
     /// Creates a StatefulSet as Git or its operator has it.
     pub fn apply_from_source(&mut self, name: &str, size: impl Fn(&str) -> Size) {
         let setup = self.setup;
-        let mut selector = Labels(vec![("set".into(), name.into())]);
-        selector.0.extend(setup.operator.map(|_| ("database".into(), NAME.into())));
+        let selector: Labels =
+            [("set", name)].into_iter().chain(setup.operator.map(|_| ("database", NAME))).collect();
         let mut meta = Meta { labels: selector.clone(), ..named(name) };
         set_image(&mut meta, "1");
         let template = |&volume: &&str| Template { name: volume.into(), size: size(volume) };

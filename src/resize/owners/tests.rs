@@ -15,7 +15,7 @@ const VALKEY: &str = r#"owners:
 "#;
 
 fn labels(pairs: &[(&str, &str)]) -> Labels {
-    Labels(pairs.iter().map(|&(key, value)| (key.into(), value.into())).collect())
+    pairs.iter().copied().collect()
 }
 
 /// The kind and name of the resource that an object with these labels and references belongs to.
