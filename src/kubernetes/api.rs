@@ -45,6 +45,8 @@ pub struct Api {
     client: kube::Client,
     /// After a 429, nothing is sent before this.
     paused_until: Mutex<Instant>,
+    /// A moving average over the calls that were answered.
+    round_trip: Mutex<Duration>,
     permits: Semaphore,
     /// Half as many, and taken first on a caller's behalf, so that callers cannot crowd out the workers.
     callers_share: Semaphore,
@@ -80,6 +82,7 @@ impl Api {
         Self {
             client,
             paused_until: Mutex::new(Instant::now()),
+            round_trip: Mutex::default(),
             permits: Semaphore::new(concurrency),
             callers_share: Semaphore::new(concurrency.div_ceil(2)),
         }
@@ -99,8 +102,17 @@ impl Api {
             Err(error) if error.is_definite() => Outcome::Refused,
             Err(_) => Outcome::Unknown,
         };
-        telemetry::outside_call(System::Kubernetes, verb, outcome, started.elapsed());
+        let took = started.elapsed();
+        telemetry::outside_call(System::Kubernetes, verb, outcome, took);
+        if outcome == Outcome::Ok {
+            let mut average = self.round_trip.lock();
+            *average = (*average * 15 + took) / 16;
+        }
         answer
+    }
+
+    pub fn round_trip(&self) -> Duration {
+        *self.round_trip.lock()
     }
 
     async fn send(&self, call: Call) -> Result<Value, Error> {

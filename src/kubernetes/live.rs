@@ -25,12 +25,16 @@ pub struct Look {
     pub raw_sets: BTreeMap<String, Value>,
     pub orphaned_revisions: BTreeSet<String>,
     pub namespace_going: bool,
+    /// Its claims came from the cache, which only [`Purpose::Rehearsal`] allows.
+    pub unconfirmed: bool,
 }
 
 /// What a look is for, which decides how much of it can come from the cache.
 #[derive(Clone, Copy)]
 pub enum Purpose<'a> {
     Check(Mode),
+    /// A check in mode `pvc` whose dry runs are going to show whether the cached claims are current.
+    Rehearsal,
     Run(&'a Plan),
 }
 
@@ -62,11 +66,14 @@ impl Kubernetes {
         ghosts: &[Arc<StatefulSet>],
         purpose: Purpose<'_>,
     ) -> Result<Look, Error> {
-        let reader = Reader::new(self, &id.namespace);
+        let (reader, mut look) = (Reader::new(self, &id.namespace), Look::default());
         if id.is_set() {
             reader.get(Kind::StatefulSet, &id.name).await?;
             if let Some(set) = reader.world(ghosts, |world| world.set(&id.name).cloned()) {
-                reader.dependents(&set, purpose).await?;
+                look.unconfirmed = matches!(purpose, Purpose::Rehearsal) && reader.cached_claims(&set);
+                if !look.unconfirmed {
+                    reader.dependents(&set, purpose).await?;
+                }
             }
         } else if id.is_claim() {
             tokio::try_join!(reader.get(Kind::Claim, &id.name), reader.users(&id.name))?;
@@ -81,7 +88,6 @@ impl Kubernetes {
             tokio::try_join!(reader.resource(kind, &id.name), reader.workloads())?;
         }
 
-        let mut look = Look::default();
         let outline = reader.world(ghosts, |world| world.cluster(id));
         if let Some(cluster) = &outline {
             reader.surroundings(cluster, purpose).await?;

@@ -15,7 +15,7 @@ mod trim;
 mod watch;
 mod write;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::Context;
 
@@ -78,6 +78,11 @@ impl Kubernetes {
 
     pub fn serves(&self, namespace: &str) -> bool {
         self.namespaces.is_empty() || self.namespaces.iter().any(|served| served == namespace)
+    }
+
+    /// How long a call to the API server has taken of late.
+    pub fn round_trip(&self) -> Duration {
+        self.api.round_trip()
     }
 
     /// The UID of `kube-system`, which tells one Kubernetes from another.

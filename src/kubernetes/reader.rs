@@ -97,6 +97,26 @@ impl<'a> Reader<'a> {
         Ok(())
     }
 
+    /// Takes the claims of a set with one volume, and their classes, from the cache if it has them all.
+    pub fn cached_claims(&self, set: &Arc<StatefulSet>) -> bool {
+        self.kubernetes.cache.world(self.namespace, &[], |cached| {
+            let [template] = set.templates.as_slice() else { return false };
+            let claims = cached.claims_of(set, &template.name);
+            let complete = claims.iter().filter(|(_, needed)| *needed).count() == set.replicas as usize;
+            if claims.is_empty() || !complete {
+                return false;
+            }
+            let mut inventory = self.inventory.lock();
+            for (claim, _) in claims {
+                inventory.put(Kind::Claim, Object::Claim(claim.clone()));
+                let class =
+                    claim.class.as_ref().and_then(|name| cached.global.object(Kind::StorageClass, name));
+                class.into_iter().for_each(|class| inventory.put(Kind::StorageClass, class.clone()));
+            }
+            true
+        })
+    }
+
     /// Reads the claims and pods of the set's replicas, and any others that the cache or the plan names.
     pub async fn dependents(&self, set: &StatefulSet, purpose: Purpose<'_>) -> Result<(), Error> {
         // No claim that the set owns may be overlooked before it is deleted.
@@ -121,6 +141,11 @@ impl<'a> Reader<'a> {
             }
         });
         if let Purpose::Run(plan) = purpose {
+            let is_predecessor =
+                |old: Arc<StatefulSet>| old.meta.name == *name && old.meta.uid != set.meta.uid;
+            if plan.progress.ghosts().any(is_predecessor) {
+                self.take_adopted_pods(set, &mut wanted);
+            }
             wanted.extend(plan.progress.claims.iter().map(|claim| (Kind::Claim, claim.name.clone())));
         }
         // A template's name is not validated as strictly as a claim's.
@@ -130,6 +155,19 @@ impl<'a> Reader<'a> {
         } else {
             self.get_all(&wanted).await
         }
+    }
+
+    /// All that is left to learn of a successor's pods is that it has adopted them, and a cache that
+    /// lags cannot show that too early.
+    fn take_adopted_pods(&self, set: &StatefulSet, wanted: &mut BTreeSet<(Kind, String)>) {
+        self.kubernetes.cache.world(self.namespace, &[], |cached| {
+            wanted.retain(|(kind, name)| {
+                let adopted = |pod: &&Object| *kind == Kind::Pod && pod.meta().is_owned_by(&set.meta);
+                let Some(pod) = cached.local.object(*kind, name).filter(adopted) else { return true };
+                self.inventory.lock().put(Kind::Pod, pod.clone());
+                false
+            });
+        });
     }
 
     async fn get_all(&self, wanted: &BTreeSet<(Kind, String)>) -> Result<(), Error> {
@@ -156,6 +194,7 @@ impl<'a> Reader<'a> {
     pub async fn surroundings(&self, cluster: &Cluster, purpose: Purpose<'_>) -> Result<(), Error> {
         let (mode, target) = match purpose {
             Purpose::Check(mode) => (mode, Size::MAX),
+            Purpose::Rehearsal => (Mode::Pvc, Size::MAX),
             Purpose::Run(plan) => (plan.intent.mode, plan.intent.target),
         };
         let mut wanted = BTreeSet::new();
@@ -173,6 +212,7 @@ impl<'a> Reader<'a> {
                     let Some(name) = name.as_ref().filter(|name| is_name(name)) else { continue };
                     match cached.global.object(kind, name).filter(settled) {
                         Some(object) => inventory.put(kind, object.clone()),
+                        None if inventory.object(kind, name).is_some() => {}
                         None => _ = wanted.insert((kind, name.clone())),
                     }
                 }

@@ -136,7 +136,7 @@ impl<'a> World<'a> {
     }
 
     /// In the order of their ordinals, each with whether a replica needs it.
-    pub(super) fn claims_of(&self, set: &StatefulSet, template: &str) -> Vec<(&'a Arc<Claim>, bool)> {
+    pub fn claims_of(&self, set: &StatefulSet, template: &str) -> Vec<(&'a Arc<Claim>, bool)> {
         let named = self.local.with_prefix::<Claim>(Kind::Claim, format!("{template}-{}-", set.meta.name));
         let mut claims: Vec<_> =
             named.filter_map(|claim| Some((claim, set.needs(template, &claim.meta)?))).collect();

@@ -27,10 +27,11 @@ const MOST_ROUNDS: usize = 300;
 const CONFIRM_PATIENCE: Duration = Duration::from_secs(2);
 const HOLD_POLL: Duration = Duration::from_millis(100);
 /// Controllers answer a write with a run of changes, and a lease for each would cost more than all else
-/// in a resize. So a worker stays while they come at least this often,
-const QUIET: Duration = Duration::from_millis(300);
-/// but hands the plan back once it has gone unrecorded for this long.
-const LONGEST_STAY: Duration = Duration::from_secs(2);
+/// in a resize. So a worker stays for the next one, for this many round trips to the API server.
+const STAY_ROUND_TRIPS: u32 = 10;
+const SHORTEST_STAY: Duration = Duration::from_millis(100);
+/// It never leaves a waiting plan unrecorded for longer than this.
+const LONGEST_STAY: Duration = Duration::from_secs(3);
 
 pub async fn run(pool: Arc<Pool>, lease: Lease, plan: Plan) {
     let tenure = Tenure::new(&pool.store, lease);
@@ -122,11 +123,14 @@ impl Worker<'_> {
     }
 
     async fn stays_for_a_change(&self) -> bool {
+        let patience = (self.pool.kubernetes.round_trip() * STAY_ROUND_TRIPS)
+            .max(SHORTEST_STAY)
+            .min(LONGEST_STAY.saturating_sub(self.tenure.unrecorded_for()));
         let progress = &self.plan.progress;
         progress.waiting.as_ref().is_some_and(|waiting| waiting.reason.is_brisk())
             && *progress != self.leased_with
-            && self.tenure.unrecorded_for() < LONGEST_STAY
-            && timeout(QUIET, self.changes.change()).await.is_ok()
+            && !patience.is_zero()
+            && timeout(patience, self.changes.change()).await.is_ok()
     }
 
     /// `before` is the progress to go back to if the actions may not even be attempted.

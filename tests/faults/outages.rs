@@ -3,6 +3,7 @@
 use sandbox::{
     Claim, Filesystem, GI, Options, Sandbox, Scenario, proto::ResizeVolumeRequest, proxy::Proxy, until,
 };
+use serde_json::json;
 use tonic::Code;
 
 use crate::{DELETE, Db, Replica, headroom};
@@ -95,4 +96,28 @@ async fn a_change_that_a_cut_or_expired_watch_missed_still_wakes_the_plan() {
         service.proxy.delay_watches(false);
         service.succeeded(&plan).await;
     }
+}
+
+#[tokio::test]
+async fn a_request_is_judged_on_the_claims_as_they_are_while_the_cache_lags() {
+    let s = Db::new().await;
+    let service = Replica::spawn(Proxy::start(&s), s.service().args(&["--workers", "0"]));
+    service.await_serving().await;
+    service.proxy.delay_watches(true);
+    let grow = async |gib: i64| {
+        s.patch(
+            "pvc",
+            "data-db-0",
+            json!({"spec": {"resources": {"requests": {"storage": format!("{gib}Gi")}}}}),
+        )
+        .await;
+        until("the claim to grow", || async { s.capacity("data-db-0").await == gib * GI }).await;
+    };
+
+    grow(20).await;
+    service.refused(service.request("db", "15Gi"), Code::FailedPrecondition, "SHRINK_NOT_SUPPORTED").await;
+
+    grow(30).await;
+    let relative = ResizeVolumeRequest { request_id: "one".into(), ..service.request("db", "+10Gi") };
+    assert_eq!(service.accepted(relative).await.target_bytes, 40 * GI);
 }

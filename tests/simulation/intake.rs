@@ -1,4 +1,4 @@
-//! A request on its way through the real checks, in the order of `src/intake.rs`.
+//! A request on its way through the real checks, in the order of `src/intake/`.
 
 use std::sync::{Arc, LazyLock};
 

@@ -1,5 +1,7 @@
 //! From a parsed request to a stored plan: gathers the facts, lets [`check`] judge them, and commits.
 
+mod find;
+
 use std::sync::Arc;
 
 use futures::{TryFutureExt, future::join_all};
@@ -11,12 +13,11 @@ use crate::{
     resize::{
         check::{self, Policy, Request},
         cluster::{Cluster, Volume},
-        objects::{StatefulSet, split_ordinal},
         plan::{Intent, Mode, Plan},
         reason::{Reason, Refusal},
         resolve::{self, Found},
         size::Size,
-        step::Observed,
+        step::{Action, Observed, Sent},
     },
     store::{Accepted, Admission, RequestKey, Store, Stored},
     telemetry, worker,
@@ -94,13 +95,41 @@ impl Intake {
         key: Option<&RequestKey>,
         validate_only: bool,
     ) -> Result<Option<Stored>, Refusal> {
-        let (found, look) = self.find(request).await?;
+        let check = Purpose::Check(request.mode);
+        let first = if request.mode == Mode::Pvc { Purpose::Rehearsal } else { check };
+        let (mut found, mut look) = self.find(request, first).await?;
+        if look.unconfirmed {
+            // Only a yes can be proven by dry runs. Any no is decided again, on fresh reads.
+            match self.judge(request, key, validate_only, &found, &look).await {
+                Ok(Some(stored)) => return Ok(Some(stored)),
+                Err(no)
+                    if matches!(no.reason, Reason::KubernetesUnavailable | Reason::PostgresUnavailable) =>
+                {
+                    return Err(no);
+                }
+                _ => (found, look) = self.find(request, check).await?,
+            }
+        }
+        self.judge(request, key, validate_only, &found, &look).await
+    }
+
+    async fn judge(
+        &self,
+        request: &Request,
+        key: Option<&RequestKey>,
+        validate_only: bool,
+        found: &Found,
+        look: &Look,
+    ) -> Result<Option<Stored>, Refusal> {
         let Some(cluster) = &look.cluster else { return Ok(None) };
         let volume = resolve::volume(cluster, &request.volume, &found.through)?;
         let intent = check::intent(request, cluster, volume)?;
 
         let uids: Vec<_> = volume.members.iter().map(|member| member.claim.meta.uid.as_str()).collect();
         let rivals = self.store.rivals(&intent, &uids).await?;
+        if look.unconfirmed && !rivals.is_empty() {
+            return Ok(None);
+        }
         // Only a plan that was made with `replace` lowers a request.
         let must_lower =
             request.replace && volume.members.iter().any(|member| member.can_be_lowered_to(intent.target));
@@ -130,9 +159,15 @@ impl Intake {
             check::draft(plan, &seen, cluster, volume, &self.policy).map_err(|no| self.in_region(no))?;
 
         let promised = self.store.reservations(&request.namespace).err_into::<Refusal>();
-        let (budget, reserved) = self.kubernetes.budget(cluster, promised).await?;
-        budget.check(&draft.plan, &reserved)?;
-        let plan = self.rehearse(draft, &seen, &look, cluster, volume).await?;
+        let drafted = draft.plan.clone();
+        let (budget, plan) = tokio::join!(
+            self.kubernetes.budget(cluster, promised),
+            self.rehearse(draft, &seen, look, cluster, volume)
+        );
+        let (budget, reserved) = budget?;
+        // Before the dry runs' verdict, since this refusal has the numbers.
+        budget.check(&drafted, &reserved)?;
+        let Some(plan) = plan? else { return Ok(None) };
         if validate_only {
             return Ok(Some(Stored::unsaved(plan)));
         }
@@ -157,67 +192,6 @@ impl Intake {
         }
     }
 
-    /// The cache gives a first guess at what the name means. Anything but a plain answer is asked again
-    /// of the API server, and so is the cluster itself.
-    async fn find(&self, request: &Request) -> Result<(Found, Look), Refusal> {
-        let Request { namespace, cluster: name, kind, .. } = request;
-        if !self.kubernetes.serves(namespace) {
-            let message = format!(
-                "this server works only in the namespaces given to --namespaces, and {namespace} is not one"
-            );
-            return Err(Refusal::new(Reason::ClusterNotFound, message));
-        }
-        self.require_cache()?;
-        let purpose = Purpose::Check(request.mode);
-        let guess = |ghosts: &[_]| {
-            self.kubernetes.cache.world(namespace, ghosts, |world| resolve::cluster(world, name, kind)).ok()
-        };
-        // A StatefulSet that is there and is named itself is in no plan's gap.
-        let plain = guess(&[]).filter(|found| found.id.is_set() && found.id.name == *name);
-        if let Some(confirmed) = self.confirm(plain, &[], purpose).await? {
-            return Ok(confirmed);
-        }
-        let mut ghosts = self.store.ghosts(namespace).await?.remove(namespace).unwrap_or_default();
-        // A claim that looks single may belong to a StatefulSet that the cache has yet to hear of.
-        let is_sure = |found: &Found| !found.id.is_claim() || split_ordinal(&found.id.name).is_none();
-        if let Some(confirmed) = self.confirm(guess(&ghosts).filter(is_sure), &ghosts, purpose).await? {
-            return Ok(confirmed);
-        }
-        let mut found =
-            self.kubernetes.survey(namespace, &ghosts, |world| resolve::cluster(world, name, kind)).await?;
-        if !found.as_ref().is_ok_and(is_sure) {
-            // A gap may have opened since the plans were read.
-            let since = self.store.ghosts(namespace).await?.remove(namespace).unwrap_or_default();
-            if since.iter().any(|ghost| !ghosts.contains(ghost)) {
-                ghosts = since;
-                found = self
-                    .kubernetes
-                    .survey(namespace, &ghosts, |world| resolve::cluster(world, name, kind))
-                    .await?;
-            }
-        }
-        let found = found?;
-        let look = self.kubernetes.look(&found.id, &ghosts, purpose).await?;
-        Ok((found, look))
-    }
-
-    /// `None` unless the API server shows the guess to be a cluster that Headroom can work with.
-    async fn confirm(
-        &self,
-        guess: Option<Found>,
-        ghosts: &[Arc<StatefulSet>],
-        purpose: Purpose<'_>,
-    ) -> Result<Option<(Found, Look)>, Refusal> {
-        let Some(found) = guess else { return Ok(None) };
-        match self.kubernetes.look(&found.id, ghosts, purpose).await {
-            Ok(look) if look.cluster.as_ref().is_some_and(|cluster| cluster.stranger.is_none()) => {
-                Ok(Some((found, look)))
-            }
-            Err(error) if !error.is_definite() => Err(error.into()),
-            _ => Ok(None),
-        }
-    }
-
     pub fn require_cache(&self) -> Result<(), Refusal> {
         let message = "this replica has not finished reading Kubernetes; try again in a moment, and if it lasts see its log";
         if self.kubernetes.cache.is_ready() {
@@ -236,7 +210,7 @@ impl Intake {
         refusal.with("region", ebs.region())
     }
 
-    /// Dry-runs every write that the plan is going to make.
+    /// Dry-runs every write that the plan is going to make. `None` if that leaves the look unconfirmed.
     async fn rehearse(
         &self,
         draft: check::Draft,
@@ -244,7 +218,7 @@ impl Intake {
         look: &Look,
         cluster: &Cluster,
         volume: &Volume,
-    ) -> Result<Plan, Refusal> {
+    ) -> Result<Option<Plan>, Refusal> {
         if let Some(ebs) = &self.ebs {
             for (id, change) in check::changes(&draft.plan, seen) {
                 ebs.dry_run(&id, &change).await.map_err(|fault| fault.refusal(id.as_str()))?;
@@ -259,7 +233,11 @@ impl Intake {
         };
         let answers =
             join_all(draft.rehearsals.iter().map(|action| self.kubernetes.send(action, terms))).await;
-        draft.finish(&answers, cluster, volume)
+        // A patch names the claim's UID and version, so its dry run passes only if they are current.
+        let current = (draft.rehearsals.iter().zip(&answers))
+            .filter(|(action, sent)| matches!((action, sent), (Action::Request { .. }, Sent::Applied)));
+        let confirmed = !look.unconfirmed || current.count() == cluster.members().count();
+        Ok(Some(draft.finish(&answers, cluster, volume)?).filter(|_| confirmed))
     }
 }
 
