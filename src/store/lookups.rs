@@ -10,8 +10,8 @@ use super::{Error, Store, Stored, row::columns, run};
 use crate::resize::plan::PlanId;
 
 const OPERATION: &str = "get_plan";
-/// Statements in flight. With a second, one that hangs holds up only its own callers.
-const READERS: usize = 2;
+/// Statements in flight. Fewer would make larger batches, and leave the processors idle between them.
+const READERS: usize = 3;
 const MOST_IDS: usize = 128;
 
 type Answer = Result<Option<Arc<PgRow>>, Error>;

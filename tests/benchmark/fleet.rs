@@ -110,7 +110,6 @@ impl Fleet {
             (with_headroom.total() / with_floor.total(), "x"),
             Target::None,
         );
-        eprintln!("{}", service.calls().await.join("\n"));
         (headroom, requests.median())
     }
 }

@@ -38,7 +38,7 @@ impl Metered {
     }
 
     /// The counters of outside calls, without their common name.
-    pub async fn calls(&self) -> Vec<String> {
+    async fn calls(&self) -> Vec<String> {
         let client = reqwest::Client::builder().no_proxy().build().unwrap();
         let answer = client.get(format!("http://{}/metrics", self.metrics)).send().await.unwrap();
         let text = answer.text().await.unwrap();

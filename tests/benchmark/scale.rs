@@ -86,7 +86,6 @@ pub async fn run(report: &mut Report, runs: usize) {
 
     let service = Metered::start(s.service()).await;
     reads::list_clusters(report, &s, &service, runs).await;
-    let idle = urgent(&service, 0..URGENT).await;
 
     eprintln!("starting {CLUSTERS} plans that will wait for a resizer");
     for_each((0..CLUSTERS).map(place), async |(namespace, name)| {
@@ -101,7 +100,14 @@ pub async fn run(report: &mut Report, runs: usize) {
     add_history(&mut database).await;
 
     waiting(report, &service, &mut database).await;
-    let loaded = urgent(&service, URGENT..2 * URGENT).await;
+    // In turns with a service on an empty database, so that the machine's moods meet both alike.
+    let other = Metered::start(s.service().database_url(&sandbox.postgres.create_database().await)).await;
+    let (mut loaded, mut idle) = (Samples::default(), Samples::default());
+    for index in 0..URGENT {
+        loaded.push(urgent(&service, index).await);
+        idle.push(urgent(&other, URGENT + index).await);
+    }
+    drop(other);
     report.ratio(
         "Urgent resize while 10,000 plans wait and a million have ended",
         &loaded,
@@ -112,15 +118,10 @@ pub async fn run(report: &mut Report, runs: usize) {
     relist(report, &s, &service).await;
 }
 
-async fn urgent(service: &Metered, clusters: std::ops::Range<usize>) -> Samples {
-    let mut samples = Samples::default();
-    for index in clusters {
-        let request =
-            ResizeVolumeRequest { claims_only: true, ..service.request(&format!("db{index}"), "20Gi") };
-        samples.push(1000.0 * service.time_one(request).await);
-        sleep(Duration::from_millis(200)).await;
-    }
-    samples
+async fn urgent(service: &Metered, index: usize) -> f64 {
+    sleep(Duration::from_millis(200)).await;
+    let request = ResizeVolumeRequest { claims_only: true, ..service.request(&format!("db{index}"), "20Gi") };
+    1000.0 * service.time_one(request).await
 }
 
 /// A million ended plans, as small copies of a real one.
@@ -137,7 +138,7 @@ async fn add_history(database: &mut Database) {
 
 async fn waiting(report: &mut Report, service: &Metered, database: &mut Database) {
     // As after a while: the slow polls are spread over their whole interval, so the window has its share.
-    let spread = "UPDATE plans SET due_time = now() + random() * interval '10 minutes' WHERE finish_time IS NULL AND NOT leased";
+    let spread = "UPDATE plans SET due_time = now() + random() * (due_time - update_time) WHERE finish_time IS NULL AND NOT leased";
     sqlx::raw_sql(spread).execute(&mut database.0).await.unwrap();
     sleep(Duration::from_secs(3)).await;
     let about_objects = async || service.requests("").await - service.requests("verb=\"discover\"").await;
@@ -156,10 +157,16 @@ async fn waiting(report: &mut Report, service: &Metered, database: &mut Database
 
 /// A restarted API server has forgotten the watches' places, so each lists again.
 async fn relist(report: &mut Report, s: &Scenario, service: &Metered) {
-    let relists = || service.log().matches("listed again").count();
+    let relists = || {
+        let log = service.log();
+        let again: Vec<_> = log.lines().filter(|line| line.contains("listed again")).collect();
+        ["statefulsets", "persistentvolumeclaims", "persistentvolumes", "pods"]
+            .map(|resource| again.iter().filter(|line| line.contains(&format!("\"{resource}\""))).count())
+    };
     let before = relists();
     s.sandbox.control_plane.restart_api_server().await;
-    sandbox::until("a relist", || async { relists() >= before + 8 }).await;
+    sandbox::until("a relist", || async { relists().iter().zip(before).all(|(&now, before)| now > before) })
+        .await;
     let peak = (service.peak_memory().round(), " MiB");
     report.row(
         "Peak memory with that fleet, through all of the above and a relist",

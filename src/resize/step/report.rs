@@ -9,7 +9,7 @@ use crate::resize::{
     reason::{Notice, Pace, Wait, some_of},
 };
 
-const SLOWEST_POLL: SignedDuration = SignedDuration::from_mins(10);
+const SLOWEST_POLL: SignedDuration = SignedDuration::from_mins(30);
 
 /// Marks the steps that are behind the plan, and the one it is at.
 pub fn steps(progress: &mut Progress, reached: Reached, now: Timestamp) {
