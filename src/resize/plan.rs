@@ -184,7 +184,7 @@ pub struct OwnerProgress {
     pub hands_off: bool,
     /// The plan may lower a request that its disk never reached.
     pub may_lower: bool,
-    /// A patch that raises the resource has been answered with a yes.
+    /// The plan is known to have raised the resource, and has left it so.
     pub raised: bool,
     /// When the step ended, done or skipped.
     pub finish_time: Option<Timestamp>,

@@ -21,16 +21,9 @@ fn run(command: &mut Command) {
 
 /// Shares the dependencies that this test was built with, and leaves its results in `scratch`.
 fn cargo(scratch: &Path) -> Command {
-    let mut cargo = Command::new(env!("CARGO"));
+    let mut cargo = sandbox::cargo(env!("CARGO"));
     cargo.env("CARGO_BUILD_BUILD_DIR", Path::new(env!("CARGO_TARGET_TMPDIR")).parent().unwrap());
     cargo.env("CARGO_TARGET_DIR", scratch.join("target")).current_dir(scratch);
-    // `cargo test` sets these, and ring is built anew whenever one of them changes.
-    for (name, _) in std::env::vars_os() {
-        let begins = |prefix: &&str| name.to_string_lossy().starts_with(prefix);
-        if ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].iter().any(begins) {
-            cargo.env_remove(name);
-        }
-    }
     cargo
 }
 

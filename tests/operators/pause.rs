@@ -284,3 +284,25 @@ async fn one_that_someone_paused_and_raised_gets_its_claims_grown_and_a_warning(
     assert_mentions(notice(&plan, "STATEFULSET_NOT_REPLACED"), &["prometheus-main 10Gi", "deletes the pods"]);
     site.assert_sizes(15, 15, 10).await;
 }
+
+#[tokio::test]
+async fn a_size_that_is_put_back_after_someone_ended_the_pause_is_reported_too() {
+    let (site, proxy) = Site::proxied(prometheus()).await;
+    site.cluster.stop().await;
+    site.s.filesystem("*", Filesystem::Held);
+    let (plan, held) = site.held_at(&proxy, PAUSE).await;
+    let answer = held.deliver().await;
+    site.cluster.patch(json!({"spec": {"paused": null}})).await;
+    drop(answer);
+    site.service
+        .await_plan(&plan, "a wait without the owner's step", |plan| {
+            let skipped = plan.notices.iter().any(|notice| notice.reason == "STATEFULSET_NOT_REPLACED");
+            skipped && plan.waiting.is_some()
+        })
+        .await;
+
+    site.cluster.declare("10Gi").await;
+    site.s.filesystem("*", Filesystem::Working);
+
+    assert_mentions(notice(&site.service.succeeded(&plan).await, "OWNER_REVERTED"), &["10Gi"]);
+}

@@ -146,9 +146,11 @@ impl DiskProgress {
                 (Failed, _) => {
                     // A record that is new to this plan can still be of an earlier call, which a stale
                     // answer hid. To ask again on its account would modify the disk twice.
-                    // EC2 gives whole seconds.
+                    // EC2 gives whole seconds, so the size has to fit as well.
                     let second = |time: Option<Timestamp>| time.map(Timestamp::as_second);
-                    let ours = is_new && second(latest) >= second(self.decided_time);
+                    let ours = is_new
+                        && second(latest) >= second(self.decided_time)
+                        && last.target.gib == goal.target.gib().max(last.original.gib);
                     let certain = if self.accepted { ours || settled } else { ours && settled };
                     if self.asked_time.is_some() && certain {
                         self.failures = self.failures.saturating_add(1);
@@ -322,6 +324,15 @@ mod tests {
         progress.about_to_ask(None, at(110));
         progress.answered(&id(), Ok(()), at(110)).unwrap();
         assert_eq!((next(&mut progress, &disk(10, Some(108)), 111), progress.failures), ("wait", 0));
+    }
+
+    #[test]
+    fn a_failure_of_the_same_second_for_another_size_is_not_this_attempts() {
+        let (mut progress, mut other) = (DiskProgress::default(), disk(10, Some(110)));
+        other.modification.as_mut().unwrap().target.gib = 30;
+        progress.about_to_ask(None, at(110));
+        progress.answered(&id(), Ok(()), at(120)).unwrap();
+        assert_eq!((next(&mut progress, &other, 121), progress.failures), ("wait", 0));
     }
 
     #[test]

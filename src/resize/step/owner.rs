@@ -226,6 +226,7 @@ impl Step<'_> {
                 if reverted {
                     self.note_revert(volume);
                 } else {
+                    self.progress.owner.raised = true;
                     let message = format!(
                         "someone unpaused {} or changed its size before StatefulSet {} was replaced; the operator deletes the pods of a set that differs from it",
                         cluster.id, workload.set.meta.name
@@ -264,7 +265,8 @@ impl Step<'_> {
     /// Says so if the owner is back at a smaller size. Headroom does not fight over it.
     pub(super) fn report_revert(&mut self, volume: &Volume) -> Flow {
         let (owner, intent) = (&self.progress.owner, &self.plan.intent);
-        let updated = owner.step != OwnerStep::None && owner.finish_time.is_some() && !owner.skipped;
+        let updated =
+            owner.step != OwnerStep::None && owner.finish_time.is_some() && (!owner.skipped || owner.raised);
         let reported = self.progress.notices.iter().any(|notice| notice.reason == Notice::OwnerReverted);
         if updated && !reported && volume.declared.is_some_and(|declared| declared < intent.target) {
             self.confirm()?;

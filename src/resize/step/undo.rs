@@ -186,6 +186,10 @@ impl Step<'_> {
                 let undoable = !self.is_committed() && volume.declared == Some(intent.target);
                 if undoable && (stays_paused || common == old) {
                     size = volume.field.clone().zip(Some(paused.size));
+                    if std::mem::take(&mut self.progress.owner.raised) {
+                        self.progress
+                            .skip_owner("its StatefulSets were not replaced, so the size was put back");
+                    }
                 } else if !stays_paused {
                     let way_out = match common {
                         Some(size) => format!("set {} to {size}, at its source too", volume.size_path()),

@@ -148,6 +148,19 @@ impl Package {
     }
 }
 
+/// A run of cargo from within a test, sharing the test's own build.
+pub fn cargo(program: &str) -> Command {
+    let mut cargo = Command::new(program);
+    // `cargo test` sets these, and ring is built anew whenever one of them changes.
+    for (name, _) in env::vars_os() {
+        let begins = |prefix: &&str| name.to_string_lossy().starts_with(prefix);
+        if ["CARGO_PKG_", "CARGO_MANIFEST_", "OUT_DIR"].iter().any(begins) {
+            cargo.env_remove(name);
+        }
+    }
+    cargo
+}
+
 /// Where installed tools are kept.
 pub fn cache() -> Result<PathBuf> {
     if let Some(chosen) = env::var_os("SANDBOX_CACHE") {
