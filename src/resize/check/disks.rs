@@ -84,7 +84,7 @@ pub fn check(plan: &mut Plan, seen: &Observed, volume: &Volume, prices: &Prices)
     if let Some(smallest) =
         smallest.filter(|&size| !seen.disks.is_empty() && target.bytes() > 0 && size > target)
     {
-        return Err(super::shrink(&plan.intent, smallest));
+        return Err(super::size::shrink(&plan.intent, smallest));
     }
 
     if !costs.is_empty() {

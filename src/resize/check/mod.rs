@@ -1,9 +1,12 @@
 //! Turns a request into a plan or a refusal, before anything is stored.
 
 mod disks;
+mod known;
 mod notices;
 mod owner;
 mod quota;
+mod routes;
+mod size;
 mod steps;
 
 use jiff::Timestamp;
@@ -91,15 +94,15 @@ pub fn begin(
     progress.history.note(Happened::Requested, &format!("by {}{why}", request.requested_by), now);
     notices::about_size(&mut progress, request, &intent, volume);
 
-    owner::check_known(&intent, cluster)?;
-    check_size(request, &intent, volume, policy)?;
+    known::check_known(&intent, cluster)?;
+    size::check_size(request, &intent, volume, policy)?;
     owner::decide(&mut progress, &intent, cluster, volume, policy)?;
     // Once an operator's resource says more, the operator would raise the request again.
     let resource_says_more =
         volume.field.is_some() && volume.declared.is_some_and(|declared| declared > intent.target);
     progress.owner.may_lower =
         request.replace && !resource_says_more && progress.owner.step != OwnerStep::Delegate;
-    check_routes(&intent, volume, progress.owner.hands_off)?;
+    routes::check_routes(&intent, volume, progress.owner.hands_off)?;
 
     let (requested_by, reason) = (request.requested_by.clone(), request.reason.clone());
     Ok(Plan {
@@ -224,91 +227,8 @@ pub fn obstacle(cluster: &Cluster, volume: &Volume, mode: Mode, policy: &Policy)
         ebs: None,
     };
     let mut progress = Progress::default();
-    (owner::check_known(&intent, cluster))
+    (known::check_known(&intent, cluster))
         .and_then(|()| owner::decide(&mut progress, &intent, cluster, volume, policy))
-        .and_then(|()| check_routes(&intent, volume, progress.owner.hands_off))
+        .and_then(|()| routes::check_routes(&intent, volume, progress.owner.hands_off))
         .err()
-}
-
-fn check_size(request: &Request, intent: &Intent, volume: &Volume, policy: &Policy) -> Result<(), Refusal> {
-    let (target, id, name) = (intent.target, &intent.cluster, &intent.volume);
-    if target == Size::ZERO {
-        return Ok(());
-    }
-    let bound: Vec<_> = volume.members.iter().filter(|member| member.is_bound()).collect();
-    let smallest = bound
-        .iter()
-        .map(|member| member.disk_size())
-        .min()
-        .unwrap_or_else(|| volume.declared.unwrap_or_default());
-    // Asking again for a size that the driver rounded up is no attempt to shrink.
-    let rounded = !bound.is_empty()
-        && bound.iter().all(|member| member.claim.requested == target)
-        && smallest <= target.round_up(Size::GI);
-    if target < smallest && !rounded {
-        return Err(shrink(intent, smallest));
-    }
-
-    if let Some(most) = policy.max_size.filter(|&most| target > most) {
-        let message =
-            format!("{target} for volume {name} of {id} is above this server's --max-size of {most}");
-        return Err(Refusal::new(Reason::SizeAboveLimit, message).with("target", target).with("limit", most));
-    }
-    disks::check_type_limits(intent, volume)?;
-
-    let (base, factor) = (volume.base(), policy.growth_factor);
-    let large =
-        target.bytes() as f64 > base.bytes() as f64 * factor && target.minus(base) > policy.growth_allowance;
-    if large && !request.allow_large_growth {
-        let message = format!(
-            "growing volume {name} of {id} from {} to {} is more than {factor}x and more than +{}, and cannot be undone; \
-             set allow_large_growth if you mean it",
-            base.in_gi(),
-            target.in_gi(),
-            policy.growth_allowance
-        );
-        return Err(Refusal::new(Reason::GrowthTooLarge, message)
-            .with("current", base)
-            .with("target", target));
-    }
-    Ok(())
-}
-
-fn shrink(intent: &Intent, current: Size) -> Refusal {
-    let (now, target) = (current.in_gi(), intent.target.in_gi());
-    let message = format!(
-        "volume {} of {} is already {now}, and {target} is less; disks cannot shrink, so ask for {current} or more",
-        intent.volume, intent.cluster
-    );
-    Refusal::new(Reason::ShrinkNotSupported, message).with("current", current).with("target", intent.target)
-}
-
-/// Every claim that must grow needs a way to: an expandable class, or an EBS disk.
-fn check_routes(intent: &Intent, volume: &Volume, hands_off: bool) -> Result<(), Refusal> {
-    for member in &volume.members {
-        let must_grow = member.claim.capacity.max(member.claim.requested) < intent.target
-            && (member.is_bound() || member.needed);
-        if intent.is_direct(member, hands_off) {
-            member.ebs_id().map(drop).map_err(|why| {
-                let way_out = match member.why_fixed() {
-                    None if intent.ebs.is_some() => {
-                        "leave out the EBS settings and use mode pvc or auto".to_owned()
-                    }
-                    None => "use mode pvc or auto".to_owned(),
-                    Some(fixed) => {
-                        format!("mode pvc or auto can grow it once its class allows that, but {fixed}")
-                    }
-                };
-                Refusal::new(Reason::NotAnEbsVolume, format!("{why}; {way_out}")).with("claim", member.name())
-            })?;
-        } else if let Some(why) = member.why_fixed().filter(|_| must_grow && intent.mode == Mode::Pvc) {
-            let set_it =
-                "give it a class with allowVolumeExpansion: true, which an existing class can be changed to";
-            let or_else = if member.ebs_id().is_ok() { ", or use mode ebs or auto" } else { "" };
-            return Err(Refusal::new(Reason::ClassNotExpandable, format!("{why}; {set_it}{or_else}"))
-                .with("claim", member.name())
-                .with("storageClass", member.claim.class.as_deref().unwrap_or_default()));
-        }
-    }
-    Ok(())
 }

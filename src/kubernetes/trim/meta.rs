@@ -1,0 +1,72 @@
+//! What every object has.
+
+use serde_json::Value;
+
+use super::json::{items, labels, text, tight, time};
+use crate::{
+    kubernetes::{FENCE_ANNOTATION, FIELD_MANAGER},
+    resize::objects::{Meta, OwnerRef, Source, Version},
+};
+
+/// The name and version alone, for the kinds that are numerous and never owned or selected.
+pub fn brief_meta(raw: &Value) -> Meta {
+    let meta = &raw["metadata"];
+    Meta {
+        name: text(&meta["name"]),
+        uid: text(&meta["uid"]),
+        version: Version(text(&meta["resourceVersion"])),
+        ..Meta::default()
+    }
+}
+
+pub fn meta(raw: &Value) -> Meta {
+    let meta = &raw["metadata"];
+    let owner = |owner: &Value| OwnerRef {
+        group: owner["apiVersion"]
+            .as_str()
+            .and_then(|version| version.split_once('/'))
+            .map_or("", |(group, _)| group)
+            .into(),
+        kind: text(&owner["kind"]),
+        name: text(&owner["name"]),
+        uid: text(&owner["uid"]),
+        controller: owner["controller"] == true,
+    };
+    Meta {
+        generation: meta["generation"].as_i64().unwrap_or(0),
+        created: time(&meta["creationTimestamp"]),
+        labels: labels(&meta["labels"]),
+        owners: tight(items(&meta["ownerReferences"]).map(owner)),
+        deleting: !meta["deletionTimestamp"].is_null(),
+        source: source(meta),
+        fenced: !meta["annotations"][FENCE_ANNOTATION].is_null(),
+        ..brief_meta(raw)
+    }
+}
+
+fn source(meta: &Value) -> Option<Source> {
+    let has = |map: &str, key: &str| !meta[map][key].is_null();
+    let managed_by = |names: &[&str]| {
+        items(&meta["managedFields"]).any(|entry| names.iter().any(|name| entry["manager"] == *name))
+    };
+    if has("annotations", "argocd.argoproj.io/tracking-id")
+        || has("labels", "argocd.argoproj.io/instance")
+        || managed_by(&["argocd-controller", "argocd-application-controller"])
+    {
+        Some(Source::ArgoCd)
+    } else if has("labels", "kustomize.toolkit.fluxcd.io/name")
+        || has("labels", "helm.toolkit.fluxcd.io/name")
+        || managed_by(&["kustomize-controller", "helm-controller"])
+    {
+        Some(Source::Flux)
+    } else {
+        (has("annotations", "meta.helm.sh/release-name")
+            || meta["labels"]["app.kubernetes.io/managed-by"] == "Helm")
+            .then_some(Source::Helm)
+    }
+}
+
+/// Whether a `managedFields` entry records a write of ours to the object itself.
+pub fn is_our_entry(entry: &Value) -> bool {
+    entry["manager"] == FIELD_MANAGER && entry["subresource"].is_null()
+}

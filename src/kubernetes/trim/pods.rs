@@ -1,0 +1,28 @@
+//! The pods that mount claims.
+
+use serde_json::Value;
+
+use super::{
+    json::{items, text, tight, time},
+    meta::meta,
+};
+use crate::resize::objects::Pod;
+
+pub fn pod(raw: &Value) -> Option<Pod> {
+    let name = raw["metadata"]["name"].as_str()?;
+    let claim = |volume: &Value| match volume["persistentVolumeClaim"]["claimName"].as_str() {
+        Some(claim) => Some(claim.to_owned()),
+        None => volume["ephemeral"].is_object().then(|| format!("{name}-{}", text(&volume["name"]))),
+    };
+    let claims = tight(items(&raw["spec"]["volumes"]).filter_map(claim));
+    (!claims.is_empty()).then(|| Pod {
+        meta: meta(raw),
+        claims,
+        scheduled: raw["spec"]["nodeName"].is_string(),
+        finished: matches!(raw["status"]["phase"].as_str(), Some("Succeeded" | "Failed")),
+        adopted: items(&raw["metadata"]["managedFields"])
+            .filter(|entry| !entry["fieldsV1"]["f:metadata"]["f:ownerReferences"].is_null())
+            .filter_map(|entry| time(&entry["time"]))
+            .max(),
+    })
+}

@@ -1,0 +1,48 @@
+//! Quotas and limit ranges.
+
+use super::{meta::Meta, storage::Claim};
+use crate::resize::size::Size;
+
+/// The storage limits of a ResourceQuota.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Quota {
+    pub meta: Meta,
+    pub limits: Vec<QuotaLimit>,
+    /// It covers the claims that are within all of these.
+    pub scopes: Vec<QuotaScope>,
+}
+
+/// A condition on a claim's VolumeAttributesClass.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QuotaScope {
+    /// Empty means any.
+    pub classes: Vec<String>,
+    pub negated: bool,
+}
+
+impl QuotaScope {
+    pub fn covers(&self, claim: &Claim) -> bool {
+        let fits = |class: &String| (self.classes.is_empty() || self.classes.contains(class)) != self.negated;
+        if claim.attributes_classes.is_empty() {
+            self.negated
+        } else {
+            claim.attributes_classes.iter().any(fits)
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct QuotaLimit {
+    /// `None` covers every class.
+    pub class: Option<String>,
+    pub hard: Size,
+    pub used: Size,
+}
+
+/// What a LimitRange allows one claim.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LimitRange {
+    pub meta: Meta,
+    pub min: Option<Size>,
+    pub max: Option<Size>,
+}

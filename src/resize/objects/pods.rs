@@ -1,0 +1,15 @@
+//! The pods that mount claims.
+
+use jiff::Timestamp;
+
+use super::meta::Meta;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Pod {
+    pub meta: Meta,
+    pub claims: Vec<String>,
+    pub scheduled: bool,
+    pub finished: bool,
+    /// When the manager of its owner references last wrote to it.
+    pub adopted: Option<Timestamp>,
+}
