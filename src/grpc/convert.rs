@@ -68,6 +68,7 @@ pub fn plan(stored: &Stored) -> proto::Plan {
         kind: intent.cluster.kind.clone(),
         group: intent.cluster.group.clone(),
         volume: intent.volume.clone(),
+        claim: String::new(),
         state: STATES.iter().find(|(state, _)| *state == plan.state).map_or(0, |&(_, shown)| shown.into()),
         mode: mode.into(),
         target_size: if intent.target.bytes() > 0 { intent.target.to_string() } else { String::new() },

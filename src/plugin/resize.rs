@@ -112,6 +112,7 @@ fn request(namespace: &str, args: &Resize) -> Result<ResizeVolumeRequest, Failur
         replace: args.replace,
         override_gitops: args.override_gitops,
         ebs: (ebs != EbsSettings::default()).then_some(ebs),
+        ..Default::default()
     })
 }
 
