@@ -8,7 +8,7 @@ use anyhow::{Context, bail};
 use clap::{Args, Subcommand};
 
 use crate::{
-    cli::DatabaseArgs,
+    database_args::DatabaseArgs,
     resize::{plan::PlanId, reason::Failure},
     store::Store,
 };

@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use anyhow::Context;
-use clap::{Args, Parser};
+use clap::Parser;
 
 use crate::{admin, serve};
 
@@ -15,20 +15,6 @@ enum Command {
     Serve(Box<serve::Flags>),
     /// Rescue a plan through the database
     Admin(admin::Admin),
-}
-
-#[derive(Args)]
-pub struct DatabaseArgs {
-    /// Postgres 15 or later [default: $DATABASE_URL]
-    #[arg(long, env = "HEADROOM_DATABASE_URL", hide_env_values = true, global = true, value_name = "URL")]
-    database_url: Option<String>,
-}
-
-impl DatabaseArgs {
-    pub fn url(&self) -> anyhow::Result<String> {
-        let url = self.database_url.clone().or_else(|| std::env::var("DATABASE_URL").ok());
-        url.context("no database: set --database-url, HEADROOM_DATABASE_URL or DATABASE_URL")
-    }
 }
 
 /// Runs `headroom` with the process's arguments.

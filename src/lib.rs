@@ -9,6 +9,8 @@ mod auth;
 #[cfg(feature = "server")]
 mod cli;
 #[cfg(feature = "server")]
+mod database_args;
+#[cfg(feature = "server")]
 mod ebs;
 #[cfg(all(test, feature = "server"))]
 mod fuzz;
@@ -28,6 +30,7 @@ mod serve;
 mod store;
 #[cfg(feature = "server")]
 mod telemetry;
+mod text;
 #[cfg(feature = "server")]
 mod transport;
 #[cfg(feature = "server")]

@@ -82,10 +82,11 @@ impl<R> Message<R> {
     }
 }
 
-/// Bounds a text and blanks its control characters. Messages quote outside systems, and end up in
-/// terminals and in `jsonb`, which takes no NUL.
+/// Bounds a text, blanks its control characters and spells out other invisible ones. Messages quote
+/// outside systems, and end up in terminals and in `jsonb`, which takes no NUL.
 pub fn plain(text: &str) -> String {
-    text.chars().take(1500).map(|c| if c.is_control() { ' ' } else { c }).collect()
+    let spell = |c: char| if c.is_control() { " ".to_owned() } else { c.escape_unicode().to_string() };
+    crate::text::replace_invisible(text, spell).chars().take(1500).collect()
 }
 
 /// Joins names for a message, naming only the first few of many.

@@ -6,7 +6,7 @@ use clap::{ArgAction, Args, ValueEnum};
 
 use crate::{
     auth::{AuthArgs, LimitArgs},
-    cli::DatabaseArgs,
+    database_args::DatabaseArgs,
     resize::{plan::Mode, size::Size, typed},
     telemetry::LogArgs,
     transport::TlsArgs,
