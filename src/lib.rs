@@ -12,12 +12,12 @@ mod cli;
 mod database_args;
 #[cfg(feature = "server")]
 mod ebs;
+#[cfg(feature = "server")]
+mod engine;
 #[cfg(all(test, feature = "server"))]
 mod fuzz;
 #[cfg(feature = "server")]
 mod grpc;
-#[cfg(feature = "server")]
-mod intake;
 #[cfg(feature = "server")]
 mod kubernetes;
 mod plugin;
@@ -35,8 +35,6 @@ mod text;
 mod transport;
 #[cfg(feature = "server")]
 mod usage;
-#[cfg(feature = "server")]
-mod worker;
 
 #[cfg(all(test, feature = "server"))]
 #[path = "../tests/simulation/mod.rs"]

@@ -10,7 +10,8 @@ use super::{
     parse,
 };
 use crate::{
-    intake, proto,
+    engine::intake,
+    proto,
     resize::{
         check,
         cluster::{Cluster, ClusterRef, Volume},
@@ -150,7 +151,7 @@ impl Service {
         keep: impl Fn(&Cluster) -> bool,
     ) -> Result<Vec<Cluster>, Refusal> {
         let cache = &self.intake.kubernetes.cache;
-        let ghosts = self.intake.store.ghosts(only).await?;
+        let ghosts = self.intake.store.sets_being_replaced(only).await?;
         let mut namespaces =
             if only.is_empty() { cache.namespaces_from(&after.namespace) } else { vec![only.to_owned()] };
         namespaces.extend(ghosts.keys().filter(|namespace| **namespace >= after.namespace).cloned());

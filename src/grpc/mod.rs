@@ -16,7 +16,7 @@ use tonic::{Request, Response, Status};
 
 use crate::{
     auth::{Action, Caller},
-    intake::Intake,
+    engine::intake::Intake,
     kubernetes::for_a_caller,
     proto::{self, storage_service_server::StorageService},
     resize::reason::Refusal,

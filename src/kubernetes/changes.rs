@@ -37,7 +37,7 @@ impl Changes {
         Listener { changes: self, keys, heard }
     }
 
-    pub(super) fn note(&self, namespace: &str, object: &Object) {
+    pub fn note(&self, namespace: &str, object: &Object) {
         for key in keys(namespace, object) {
             self.listeners.lock().get(&key).into_iter().flatten().for_each(|heard| heard.notify_one());
             self.batch.lock().insert(key);

@@ -23,7 +23,7 @@ use self::{api::Api, discovery::Kinds};
 pub use self::{
     api::{Error, for_a_caller},
     cache::Cache,
-    changes::Listener,
+    changes::{Changes, Listener},
     events::Milestone,
     live::{Look, Purpose},
     manifest::Manifest,

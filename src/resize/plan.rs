@@ -309,6 +309,17 @@ impl Progress {
         }
     }
 
+    /// Whether the plan may have changed its cluster's owner in a way that it must put back. Only one
+    /// plan of a cluster can, at a time.
+    pub fn holds_owner_lock(&self) -> bool {
+        self.owner.turn
+    }
+
+    /// Whether the plan may lower a request that its disk never reached.
+    pub fn may_lower_requests(&self) -> bool {
+        self.owner.may_lower
+    }
+
     pub fn in_gap(&self) -> bool {
         self.owner.replacements.iter().any(|replacement| replacement.stage == Stage::Saved)
     }

@@ -18,13 +18,15 @@ use tonic_health::{ServingStatus, server::HealthReporter};
 pub use self::flags::Flags;
 use self::front::Front;
 use crate::{
+    engine::{
+        intake::Intake,
+        worker::{self, Pool},
+    },
     grpc::Service,
-    intake::Intake,
     proto::storage_service_server::SERVICE_NAME,
     store::{Reach, Store},
     telemetry,
     usage::Usage,
-    worker::{self, Pool},
 };
 
 /// How long calls in flight get after a signal.

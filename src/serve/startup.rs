@@ -8,7 +8,7 @@ use backon::{ConstantBuilder, Retryable};
 use super::Flags;
 use crate::{
     ebs::Ebs,
-    intake::Intake,
+    engine::intake::Intake,
     kubernetes::Kubernetes,
     resize::{check::Policy, ebs::Prices, owners::Owners, plan::Mode},
     store::{self, Store},

@@ -87,7 +87,10 @@ impl Store {
     }
 
     /// The StatefulSets that plans are replacing, by namespace. An empty `namespace` means all.
-    pub async fn ghosts(&self, namespace: &str) -> Result<BTreeMap<String, Vec<Arc<StatefulSet>>>, Error> {
+    pub async fn sets_being_replaced(
+        &self,
+        namespace: &str,
+    ) -> Result<BTreeMap<String, Vec<Arc<StatefulSet>>>, Error> {
         let query = sqlx::query_as(
             "SELECT namespace, progress FROM plans WHERE holds_turn AND $1 IN ('', namespace)",
         )

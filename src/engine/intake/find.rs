@@ -35,7 +35,8 @@ impl Intake {
         if let Some(confirmed) = self.confirm(plain, &[], first).await? {
             return Ok(confirmed);
         }
-        let mut ghosts = self.store.ghosts(namespace).await?.remove(namespace).unwrap_or_default();
+        let mut ghosts =
+            self.store.sets_being_replaced(namespace).await?.remove(namespace).unwrap_or_default();
         // A claim that looks single may belong to a StatefulSet that the cache has yet to hear of.
         let is_sure = |found: &Found| !found.id.is_claim() || split_ordinal(&found.id.name).is_none();
         if let Some(confirmed) = self.confirm(guess(&ghosts).filter(is_sure), &ghosts, purpose).await? {
@@ -45,7 +46,8 @@ impl Intake {
             self.kubernetes.survey(namespace, &ghosts, |world| resolve::cluster(world, name, kind)).await?;
         if !found.as_ref().is_ok_and(is_sure) {
             // A gap may have opened since the plans were read.
-            let since = self.store.ghosts(namespace).await?.remove(namespace).unwrap_or_default();
+            let since =
+                self.store.sets_being_replaced(namespace).await?.remove(namespace).unwrap_or_default();
             if since.iter().any(|ghost| !ghosts.contains(ghost)) {
                 ghosts = since;
                 found = self

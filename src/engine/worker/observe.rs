@@ -78,7 +78,12 @@ impl Pool {
             if whole || id.is_claim() || plan.progress.owner.turn {
                 break;
             }
-            let ghosts = self.store.ghosts(&id.namespace).await?.remove(&id.namespace).unwrap_or_default();
+            let ghosts = self
+                .store
+                .sets_being_replaced(&id.namespace)
+                .await?
+                .remove(&id.namespace)
+                .unwrap_or_default();
             look = self.kubernetes.look(id, &ghosts, Purpose::Run(plan)).await?;
         }
         Ok(look)

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 
 use crate::{
     ebs::Ebs,
+    engine::worker,
     kubernetes::{self, Kubernetes, Look, Purpose, Terms},
     resize::{
         check::{self, Policy, Request},
@@ -20,7 +21,7 @@ use crate::{
         step::{Action, Observed, Sent},
     },
     store::{Accepted, Admission, RequestKey, Store, Stored},
-    telemetry, worker,
+    telemetry,
 };
 
 pub struct Intake {
