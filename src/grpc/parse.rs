@@ -90,6 +90,7 @@ pub fn resize(
         claims_only: request.claims_only,
         replace: request.replace,
         override_gitops: request.override_gitops,
+        override_source: request.override_source,
         requested_by: caller.into(),
         reason: reason(&request.reason)?,
     };
@@ -111,7 +112,10 @@ pub fn resize(
         Typed::Percent(millionths) => format!("+{millionths}%"),
     });
     let ebs = parsed.ebs.as_ref().map(|ebs| (&ebs.volume_type, ebs.iops, ebs.throughput));
-    let options = [parsed.allow_large_growth, parsed.claims_only, parsed.replace, parsed.override_gitops];
+    let mut options =
+        vec![parsed.allow_large_growth, parsed.claims_only, parsed.replace, parsed.override_gitops];
+    // Left out when unset, as it was before the option existed.
+    options.extend(parsed.override_source.then_some(true));
     let fields = json!([
         parsed.namespace,
         parsed.cluster,

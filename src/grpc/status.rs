@@ -17,7 +17,7 @@ impl From<Refusal> for Status {
             PlanNotCancellable | ShrinkNotSupported | ClassNotExpandable | QuotaExceeded | GrowthTooLarge
             | SizeAboveLimit | KubernetesRefused | NotAnEbsVolume | DiskNotFound | EbsPermissionDenied
             | EbsRefused | ModeNotAllowed | ResizeDisabled | UnknownOwner | UnsafeForOwner
-            | ManagedByGitops | ResizeInfeasible => Code::FailedPrecondition,
+            | UnsafeForSource | ManagedByGitops | ResizeInfeasible => Code::FailedPrecondition,
             PostgresUnavailable
             | KubernetesUnavailable
             | EbsUnavailable

@@ -44,6 +44,8 @@ pub struct Intent {
     pub mode: Mode,
     pub claims_only: bool,
     pub override_gitops: bool,
+    #[serde(default)]
+    pub override_source: bool,
     pub ebs: Option<Settings>,
 }
 

@@ -25,7 +25,7 @@ reasons! {
         SizeAboveLimit, ResizeInfeasible, KubernetesRefused, NotAnEbsVolume, DiskNotFound, EbsPermissionDenied,
         EbsRefused, ModeNotAllowed, ResizeDisabled, UnknownOwner, UnsafeForOwner, ManagedByGitops,
         PostgresUnavailable, KubernetesUnavailable, EbsUnavailable, PrometheusUnavailable, CacheNotReady,
-        ShuttingDown, InternalError,
+        ShuttingDown, InternalError, UnsafeForSource,
     }
 }
 

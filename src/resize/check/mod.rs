@@ -40,6 +40,7 @@ pub struct Request {
     pub claims_only: bool,
     pub replace: bool,
     pub override_gitops: bool,
+    pub override_source: bool,
     pub requested_by: String,
     pub reason: String,
 }
@@ -71,6 +72,7 @@ pub fn intent(request: &Request, cluster: &Cluster, volume: &Volume) -> Result<I
         mode: request.mode,
         claims_only: request.claims_only,
         override_gitops: request.override_gitops,
+        override_source: request.override_source,
         ebs: request.ebs.clone(),
     };
     let fixed = volume.members.iter().any(|member| member.is_bound() && !member.is_expandable());
@@ -224,6 +226,7 @@ pub fn obstacle(cluster: &Cluster, volume: &Volume, mode: Mode, policy: &Policy)
         mode,
         claims_only: false,
         override_gitops: false,
+        override_source: false,
         ebs: None,
     };
     let mut progress = Progress::default();
