@@ -39,6 +39,10 @@ fn message<R: ToString>(message: &Message<R>) -> proto::Explanation {
 
 pub fn plan(stored: &Stored) -> proto::Plan {
     let (plan, intent, progress) = (&stored.plan, &stored.plan.intent, &stored.plan.progress);
+    let (cluster, volume, alone) = match &intent.part_of {
+        Some(whole) => (&whole.cluster, &whole.volume, intent.cluster.name.clone()),
+        None => (&intent.cluster, &intent.volume, String::new()),
+    };
     let mode = match intent.mode {
         Mode::Pvc => proto::ResizeMode::Pvc,
         Mode::Ebs => proto::ResizeMode::Ebs,
@@ -63,12 +67,12 @@ pub fn plan(stored: &Stored) -> proto::Plan {
     });
     proto::Plan {
         id: plan.id.to_string(),
-        namespace: intent.cluster.namespace.clone(),
-        cluster: intent.cluster.name.clone(),
-        kind: intent.cluster.kind.clone(),
-        group: intent.cluster.group.clone(),
-        volume: intent.volume.clone(),
-        claim: String::new(),
+        namespace: cluster.namespace.clone(),
+        cluster: cluster.name.clone(),
+        kind: cluster.kind.clone(),
+        group: cluster.group.clone(),
+        volume: volume.clone(),
+        claim: alone,
         state: STATES.iter().find(|(state, _)| *state == plan.state).map_or(0, |&(_, shown)| shown.into()),
         mode: mode.into(),
         target_size: if intent.target.bytes() > 0 { intent.target.to_string() } else { String::new() },

@@ -83,6 +83,7 @@ pub fn resize(
         cluster: required("cluster", line("cluster", &request.cluster, 253)?)?.into(),
         kind: line("kind", &request.kind, 317)?.into(),
         volume: line("volume", &request.volume, 253)?.into(),
+        claim: line("claim", &request.claim, 253)?.into(),
         size: (ebs.is_none() || !size.is_empty()).then(|| Typed::parse(size)).transpose()?,
         mode: mode(request.mode, server, ebs.is_some())?,
         ebs,
@@ -116,7 +117,7 @@ pub fn resize(
         vec![parsed.allow_large_growth, parsed.claims_only, parsed.replace, parsed.override_gitops];
     // Left out when unset, as it was before the option existed.
     options.extend(parsed.override_source.then_some(true));
-    let fields = json!([
+    let mut fields = json!([
         parsed.namespace,
         parsed.cluster,
         parsed.kind.to_lowercase(),
@@ -126,6 +127,9 @@ pub fn resize(
         ebs,
         options
     ]);
+    if let Some(fields) = fields.as_array_mut().filter(|_| !parsed.claim.is_empty()) {
+        fields.push(json!({"claim": parsed.claim}));
+    }
     let key = RequestKey {
         requested_by: caller.into(),
         request_id: request_id.into(),

@@ -1,52 +1,14 @@
 //! A cluster as it was observed: its owner, its volumes and their claims.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
+pub use super::names::{ClusterRef, VolumeRef};
 use super::{
     ebs::DiskId,
-    objects::{Claim, Meta, PersistentVolume, Pod, Resource, StatefulSet, StorageClass, Warning},
-    owners::{Definition, Field},
+    objects::{Claim, Field, Meta, PersistentVolume, Pod, Resource, StatefulSet, StorageClass, Warning},
+    owners::Definition,
     size::Size,
 };
-
-/// Names a cluster. Ordered as listings are.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct ClusterRef {
-    pub namespace: String,
-    pub name: String,
-    pub kind: String,
-    pub group: String,
-}
-
-impl ClusterRef {
-    pub fn new(namespace: &str, name: &str, kind: &str, group: &str) -> Self {
-        Self { namespace: namespace.into(), name: name.into(), kind: kind.into(), group: group.into() }
-    }
-
-    pub fn set(namespace: &str, name: &str) -> Self {
-        Self::new(namespace, name, "StatefulSet", "apps")
-    }
-
-    pub fn claim(namespace: &str, name: &str) -> Self {
-        Self::new(namespace, name, "PersistentVolumeClaim", "")
-    }
-
-    pub fn is_set(&self) -> bool {
-        self.kind == "StatefulSet" && self.group == "apps"
-    }
-
-    pub fn is_claim(&self) -> bool {
-        self.kind == "PersistentVolumeClaim" && self.group.is_empty()
-    }
-}
-
-impl fmt::Display for ClusterRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} {}/{}", self.kind, self.namespace, self.name)
-    }
-}
 
 #[derive(Clone, Debug)]
 pub struct Cluster {
@@ -54,6 +16,10 @@ pub struct Cluster {
     pub owner: Owner,
     /// Set where something that Headroom cannot work with manages the StatefulSet or the claim.
     pub stranger: Option<Stranger>,
+    /// What a caller should know about whatever else has a say in its claims.
+    pub notices: Vec<String>,
+    /// Set where the cluster is one claim of this volume, singled out by a request.
+    pub part_of: Option<VolumeRef>,
     pub replicas: u32,
     pub workloads: Vec<Workload>,
     pub volumes: Vec<Volume>,
@@ -92,6 +58,8 @@ pub struct Volume {
     pub declared: Option<Size>,
     /// Where an operator's resource declares it.
     pub field: Option<Arc<Field>>,
+    /// Its operator never looks at its claims again, and cannot follow a new size.
+    pub claims_only: bool,
     /// The StatefulSets that have a template for it, each with that template's name.
     pub templates: Vec<(String, String)>,
     pub members: Vec<Member>,
@@ -143,6 +111,12 @@ impl Cluster {
 }
 
 impl Volume {
+    /// The only volume of a claim that is a cluster of its own.
+    pub fn of_claim(member: Member) -> Self {
+        let (name, declared) = (member.name().to_owned(), Some(member.claim.requested));
+        Self { name, declared, members: vec![member], ..Self::default() }
+    }
+
     /// What a relative size counts from: the largest capacity or, with no disk yet, what is asked for.
     pub fn base(&self) -> Size {
         let capacity =

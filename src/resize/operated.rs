@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::{
     cluster::{Cluster, ClusterRef, Owner, Volume, Workload},
     inventory::Kind,
-    objects::{Claim, Resource, split_ordinal},
-    owners::{Definition, Recognised, Slot},
+    objects::{Claim, Resource, Slot, split_ordinal},
+    owners::{Definition, Recognised},
     world::World,
 };
 
@@ -67,7 +67,16 @@ impl World<'_> {
             workloads.iter().fold(0, |sum: u32, workload| sum.saturating_add(workload.set.replicas))
         };
         let owner = Owner::Operator(definition.clone(), resource.clone());
-        Cluster { id: id.clone(), owner, stranger: None, replicas, workloads, volumes }
+        Cluster {
+            id: id.clone(),
+            owner,
+            stranger: None,
+            notices: Vec::new(),
+            part_of: None,
+            replicas,
+            workloads,
+            volumes,
+        }
     }
 }
 
@@ -83,6 +92,7 @@ impl<'a> Volumes<'a> {
             name: slot.name.clone(),
             declared: slot.declared,
             field: slot.field.clone(),
+            claims_only: slot.claims_only,
             ..Volume::default()
         };
         Self { slots, all: slots.iter().map(volume).collect() }

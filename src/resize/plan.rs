@@ -11,7 +11,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::{
-    cluster::{ClusterRef, Member},
+    cluster::{ClusterRef, Member, VolumeRef},
     ebs::{DiskProgress, Settings},
     history::History,
     objects::{StatefulSet, Version, split_ordinal},
@@ -47,6 +47,10 @@ pub struct Intent {
     #[serde(default)]
     pub override_source: bool,
     pub ebs: Option<Settings>,
+    /// Set where one claim of this volume grows alone. `cluster` and `volume` are then that claim, so
+    /// that even a release which does not know this field touches nothing else.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part_of: Option<VolumeRef>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display)]

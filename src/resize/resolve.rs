@@ -112,6 +112,8 @@ fn not_found(world: &World<'_>, name: &str, kind: &str) -> Refusal {
 }
 
 pub fn volume<'a>(cluster: &'a Cluster, name: &str, through: &[String]) -> Result<&'a Volume, Refusal> {
+    // The volume of a claim that was singled out has been checked already.
+    let name = if cluster.part_of.is_some() { "" } else { name };
     if let Some(volume) = cluster.volume(name) {
         return Ok(volume);
     }

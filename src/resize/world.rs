@@ -98,6 +98,7 @@ impl<'a> World<'a> {
             name: template.name.clone(),
             declared: Some(template.size),
             field: None,
+            claims_only: false,
             templates: vec![(id.name.clone(), template.name.clone())],
             members: self
                 .claims_of(set, &template.name)
@@ -109,6 +110,8 @@ impl<'a> World<'a> {
             id: id.clone(),
             owner: Owner::Set(set.clone()),
             stranger,
+            notices: Vec::new(),
+            part_of: None,
             replicas: set.replicas,
             volumes: volumes.collect(),
             workloads: vec![workload],
@@ -124,14 +127,11 @@ impl<'a> World<'a> {
             id: id.clone(),
             owner: Owner::Claim(claim.clone()),
             stranger: stranger(self.recognise_claim(claim), (!ephemeral).then_some(&claim.meta)),
+            notices: Vec::new(),
+            part_of: None,
             replicas: 1,
             workloads: Vec::new(),
-            volumes: vec![Volume {
-                name: id.name.clone(),
-                declared: Some(claim.requested),
-                members: vec![member],
-                ..Volume::default()
-            }],
+            volumes: vec![Volume::of_claim(member)],
         }
     }
 

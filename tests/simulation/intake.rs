@@ -48,6 +48,7 @@ impl World {
             claims_only: false,
             replace,
             override_gitops: false,
+            claim: String::new(),
             override_source: false,
             requested_by: "someone".into(),
             reason: String::new(),

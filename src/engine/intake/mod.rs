@@ -123,6 +123,8 @@ impl Intake {
         look: &Look,
     ) -> Result<Option<Stored>, Refusal> {
         let Some(cluster) = &look.cluster else { return Ok(None) };
+        let narrowed = check::narrow(request, cluster)?;
+        let cluster = narrowed.as_ref();
         let volume = resolve::volume(cluster, &request.volume, &found.through)?;
         let intent = check::intent(request, cluster, volume)?;
 

@@ -38,6 +38,7 @@ async fn store_with_plans(url: &str, count: i32, workers: u16) -> Store {
         mode: Mode::Pvc,
         claims_only: false,
         override_gitops: false,
+        part_of: None,
         override_source: false,
         ebs: None,
     };

@@ -23,7 +23,11 @@ use crate::resize::{
 pub fn object(kind: Kind, raw: &Value, owners: &Owners) -> Option<Object> {
     Some(match kind {
         Kind::StatefulSet => sets::stateful_set(raw).into(),
-        Kind::Claim => storage::claim(raw).into(),
+        Kind::Claim => {
+            let mut claim = storage::claim(raw);
+            claim.set_aside = owners.has_set_aside(&claim.meta, &raw["metadata"]["annotations"]);
+            claim.into()
+        }
         Kind::Pod => pods::pod(raw)?.into(),
         Kind::Warning => storage::warning(raw)?.into(),
         Kind::Quota => limits::quota(raw)?.into(),

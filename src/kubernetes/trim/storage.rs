@@ -33,6 +33,7 @@ pub fn claim(raw: &Value) -> Claim {
             .collect(),
         class: annotated.or(spec["storageClassName"].as_str()).map(String::from),
         bound_to: (status["phase"] == "Bound").then(|| text(&spec["volumeName"])),
+        set_aside: false,
         block: spec["volumeMode"] == "Block",
         requested: size(&spec["resources"]["requests"]["storage"]).unwrap_or_default(),
         capacity: size(&status["capacity"]["storage"]).unwrap_or_default(),

@@ -1,14 +1,23 @@
 //! Refuses a cluster whose owner Headroom cannot work with.
 
 use crate::resize::{
-    cluster::{Cluster, Owner},
+    cluster::{Cluster, Owner, Volume},
     owners::{Definition, Procedure},
-    plan::Intent,
-    reason::{Reason, Refusal},
+    plan::{Intent, Progress},
+    reason::{Notice, Reason, Refusal},
 };
 
-pub fn check_known(intent: &Intent, cluster: &Cluster) -> Result<(), Refusal> {
+pub fn check_known(
+    progress: &mut Progress,
+    intent: &Intent,
+    cluster: &Cluster,
+    volume: &Volume,
+) -> Result<(), Refusal> {
     let id = &cluster.id;
+    cluster.notices.iter().for_each(|notice| progress.notice(Notice::OwnerLeftAlone, notice));
+    if volume.claims_only {
+        return Ok(());
+    }
     let definition = match (&cluster.stranger, &cluster.owner) {
         (Some(stranger), _) if !intent.claims_only => {
             let harmful =

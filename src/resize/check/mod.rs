@@ -1,5 +1,6 @@
 //! Turns a request into a plan or a refusal, before anything is stored.
 
+mod alone;
 mod disks;
 mod known;
 mod notices;
@@ -12,6 +13,7 @@ mod steps;
 use jiff::Timestamp;
 
 pub use self::{
+    alone::narrow,
     disks::changes,
     quota::{Budget, Reservation},
 };
@@ -33,6 +35,8 @@ pub struct Request {
     pub cluster: String,
     pub kind: String,
     pub volume: String,
+    /// Empty unless one claim is to grow alone.
+    pub claim: String,
     pub size: Option<Typed>,
     pub mode: Mode,
     pub ebs: Option<Settings>,
@@ -74,6 +78,7 @@ pub fn intent(request: &Request, cluster: &Cluster, volume: &Volume) -> Result<I
         override_gitops: request.override_gitops,
         override_source: request.override_source,
         ebs: request.ebs.clone(),
+        part_of: cluster.part_of.clone(),
     };
     let fixed = volume.members.iter().any(|member| member.is_bound() && !member.is_expandable());
     if intent.mode == Mode::Ebs || (intent.mode == Mode::Auto && (fixed || intent.ebs.is_some())) {
@@ -96,9 +101,9 @@ pub fn begin(
     progress.history.note(Happened::Requested, &format!("by {}{why}", request.requested_by), now);
     notices::about_size(&mut progress, request, &intent, volume);
 
-    known::check_known(&intent, cluster)?;
+    known::check_known(&mut progress, &intent, cluster, volume)?;
     size::check_size(request, &intent, volume, policy)?;
-    owner::decide(&mut progress, &intent, cluster, volume, policy)?;
+    decide_owner(&mut progress, &intent, cluster, volume, policy)?;
     // Once an operator's resource says more, the operator would raise the request again.
     let resource_says_more =
         volume.field.is_some() && volume.declared.is_some_and(|declared| declared > intent.target);
@@ -117,6 +122,16 @@ pub fn begin(
         state: State::Pending,
         progress,
     })
+}
+
+fn decide_owner(
+    progress: &mut Progress,
+    intent: &Intent,
+    cluster: &Cluster,
+    volume: &Volume,
+    policy: &Policy,
+) -> Result<(), Refusal> {
+    if volume.claims_only { Ok(()) } else { owner::decide(progress, intent, cluster, volume, policy) }
 }
 
 /// Checks the disks and lists the dry runs.
@@ -228,10 +243,11 @@ pub fn obstacle(cluster: &Cluster, volume: &Volume, mode: Mode, policy: &Policy)
         override_gitops: false,
         override_source: false,
         ebs: None,
+        part_of: None,
     };
     let mut progress = Progress::default();
-    (known::check_known(&intent, cluster))
-        .and_then(|()| owner::decide(&mut progress, &intent, cluster, volume, policy))
+    (known::check_known(&mut progress, &intent, cluster, volume))
+        .and_then(|()| decide_owner(&mut progress, &intent, cluster, volume, policy))
         .and_then(|()| routes::check_routes(&intent, volume, progress.owner.hands_off))
         .err()
 }

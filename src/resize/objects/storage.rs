@@ -15,6 +15,8 @@ pub struct Claim {
     /// The PV, once the claim is bound.
     pub bound_to: Option<String>,
     pub block: bool,
+    /// Its operator has annotated it as no longer part of its cluster.
+    pub set_aside: bool,
     pub requested: Size,
     pub capacity: Size,
     pub allocated: Option<Size>,

@@ -6,13 +6,11 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
-use super::{
-    path::{Field, Path, scalar},
-    pattern::{Pattern, is_label},
-};
+use super::path::{Path, scalar};
 use crate::resize::{
-    cluster::ClusterRef,
-    objects::{Labels, Meta, Resource},
+    names::ClusterRef,
+    objects::{Labels, Meta, Resource, Slot},
+    pattern::{Pattern, is_label},
     size::Size,
 };
 
@@ -35,6 +33,8 @@ pub struct Definition {
     pub volumes: Vec<Spanned<VolumeDefinition>>,
     /// A list of the ordinals in use, for an operator without StatefulSets.
     pub ordinals: Option<Path>,
+    #[serde(default)]
+    pub set_aside: SetAside,
     pub pause: Option<Pause>,
     pub requires: Option<Requirement>,
     #[serde(default)]
@@ -79,6 +79,21 @@ pub struct VolumeDefinition {
     /// The labels of its claims.
     #[serde(default)]
     pub labels: BTreeMap<String, Pattern>,
+    /// The operator never looks at these claims again, and cannot follow a new size.
+    #[serde(default)]
+    pub claims_only: bool,
+}
+
+/// How to tell a claim that has an operator's labels and is no longer part of its cluster.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SetAside {
+    /// It has one of these annotations, with this value.
+    pub annotations: BTreeMap<String, String>,
+    /// It has another value for this label than the resource has.
+    pub label_differs: Option<String>,
+    /// No StatefulSet has it, and no pod mounts it.
+    pub without_statefulset: bool,
 }
 
 /// The switch that stops an operator from reconciling one resource.
@@ -122,27 +137,6 @@ impl TryFrom<PauseFormat> for Pause {
             (None, None, Some(key)) => Ok(Self { parent: metadata("annotations"), key, value: text }),
             _ => Err("pause needs exactly one of field, label and annotation"),
         }
-    }
-}
-
-/// One volume of one resource.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Slot {
-    pub name: String,
-    pub declared: Option<Size>,
-    pub field: Option<Arc<Field>>,
-    claims: Option<Pattern>,
-    labels: Vec<(String, Pattern)>,
-}
-
-impl Slot {
-    /// Whether a claim of the cluster belongs to this volume.
-    pub fn takes(&self, claim: &str, labels: Option<&Labels>) -> bool {
-        let labelled = |(key, pattern): &(String, Pattern)| {
-            labels.and_then(|labels| labels.get(key)).is_some_and(|value| pattern.capture(value).is_some())
-        };
-        self.claims.as_ref().is_none_or(|pattern| pattern.capture(claim).is_some())
-            && self.labels.iter().all(labelled)
     }
 }
 
@@ -199,6 +193,7 @@ impl Definition {
                         name,
                         declared: text.as_deref().and_then(Size::from_quantity),
                         field,
+                        claims_only: volume.claims_only,
                         claims: volume.claims.as_ref().map(|pattern| pattern.bind(&bindings)),
                         labels: volume
                             .labels

@@ -3,22 +3,22 @@
 
 mod definition;
 mod path;
-mod pattern;
 #[cfg(test)]
 mod tests;
 
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde_json::Value;
 use serde_saphyr::{Spanned, UserMessageFormatter};
 
 pub use self::{
-    definition::{Definition, Procedure, Requirement, Slot},
-    path::{Field, scalar},
+    definition::{Definition, Procedure, Requirement},
+    path::scalar,
 };
 use super::{
-    cluster::ClusterRef,
-    objects::{Labels, OwnerRef},
+    names::ClusterRef,
+    objects::{Labels, Meta, OwnerRef},
 };
 
 #[derive(Debug)]
@@ -62,6 +62,13 @@ impl Owners {
 
     pub fn of(&self, cluster: &ClusterRef) -> Option<(usize, &Arc<Definition>)> {
         self.iter().find(|(_, definition)| definition.is(&cluster.group, &cluster.kind))
+    }
+
+    /// Whether the operator of a claim has marked it as no longer part of its cluster.
+    pub fn has_set_aside(&self, claim: &Meta, annotations: &Value) -> bool {
+        self.recognise(&[&claim.labels], &claim.owners).is_some_and(|Recognised { definition, .. }| {
+            definition.set_aside.annotations.iter().any(|(key, value)| annotations[key] == *value)
+        })
     }
 
     /// Labels come before references, since an operator may copy its resource's own references.

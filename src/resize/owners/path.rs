@@ -3,7 +3,10 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::pattern::{Bindings, is_word};
+use crate::resize::{
+    objects::Field,
+    pattern::{Bindings, is_word},
+};
 
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(try_from = "String")]
@@ -21,16 +24,6 @@ enum Choice {
     Only(String),
     /// Every item, with its field's value bound to this variable.
     Each(String),
-}
-
-/// A place in one resource, and what it holds.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Field {
-    /// For a JSON patch. List positions hold only for the version that was read.
-    pub pointer: String,
-    /// For people.
-    pub path: String,
-    pub value: Value,
 }
 
 impl TryFrom<String> for Path {

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::resize::{objects::Meta, size::Size};
+use crate::resize::size::Size;
 
 const VALKEY: &str = r#"owners:
   - group: cache.example.com

@@ -8,8 +8,8 @@ use serde_json::Value;
 
 use crate::resize::{
     ebs::{Change, DiskId, Fault},
-    objects::{Claim, PersistentVolume, Resource, StatefulSet},
-    owners::{Definition, Field},
+    objects::{Claim, Field, PersistentVolume, Resource, StatefulSet},
+    owners::Definition,
     size::Size,
 };
 
