@@ -21,7 +21,7 @@ pub async fn prepare(flags: &Flags) -> anyhow::Result<Intake> {
     let prices = load("--ebs-prices", flags.ebs_prices.as_deref(), |text| {
         text.map_or_else(Prices::builtin, Prices::parse)
     })?;
-    let store = Store::new(&flags.database.url()?, API_CONNECTIONS)?;
+    let store = Store::new(&flags.database.url()?, 1)?.with_own_pool(API_CONNECTIONS);
     let mode = flags.resize_mode.mode();
     let ebs = match mode {
         Some(Mode::Ebs | Mode::Auto) => Some(Ebs::connect(flags.ebs_api_share).await?),

@@ -2,16 +2,25 @@
 
 use std::{sync::LazyLock, time::Duration};
 
-use sqlx::postgres::PgListener;
+use sqlx::{
+    Acquire, Connection,
+    postgres::{PgListener, PgPoolOptions},
+};
 use tokio::{
     sync::{Notify, watch},
-    time::sleep,
+    time::{sleep, timeout},
 };
 
-use super::{Store, run};
+use super::{
+    DEADLINE, Store,
+    pool::{PING_DEADLINE, timed_out},
+    run,
+};
 
 /// NOTIFY takes a lock that orders all commits, so it is sent on its own and at most this often.
 const DEBOUNCE: Duration = Duration::from_millis(100);
+/// A listener only reads, so it has to ping to find that its connection has gone silent.
+const PING_AFTER: Duration = Duration::from_secs(5);
 const WORK: &str = "headroom_work";
 const CHANGE: &str = "headroom_change";
 /// Lets this process skip the echo of what it has raised itself.
@@ -61,18 +70,29 @@ impl Store {
     }
 
     async fn listen(&self) -> sqlx::Result<()> {
-        let mut listener = PgListener::connect_with(&self.pool).await?;
-        listener.listen_all([WORK, CHANGE]).await?;
+        // A pool for each try, since a dropped listener keeps its place until its connection answers.
+        let pool = PgPoolOptions::new().max_connections(1).max_lifetime(None).idle_timeout(None);
+        let pool = pool.connect_lazy_with(self.pool.options().clone());
+        let start = async {
+            let mut listener = PgListener::connect_with(&pool).await?;
+            listener.eager_reconnect(false);
+            listener.listen_all([WORK, CHANGE]).await.map(|()| listener)
+        };
+        let mut listener = timeout(DEADLINE, start).await.map_err(timed_out)??;
         let Signals { work, change } = &*self.signals;
         // Whatever was sent while nobody listened is lost.
         work.here.send_replace(());
         change.here.send_replace(());
-        while let Some(notification) = listener.try_recv().await? {
+        loop {
+            let Ok(received) = timeout(PING_AFTER, listener.try_recv()).await else {
+                timeout(PING_DEADLINE, listener.acquire().await?.ping()).await.map_err(timed_out)??;
+                continue;
+            };
+            let Some(notification) = received? else { return Ok(()) };
             if notification.payload() != *SENDER {
                 if notification.channel() == WORK { work } else { change }.here.send_replace(());
             }
         }
-        Ok(())
     }
 
     async fn forward(&self, signal: &Signal, channel: &str) {
