@@ -19,6 +19,7 @@ pub use self::flags::Flags;
 use self::front::Front;
 use crate::{
     engine::{
+        SystemClock,
         intake::Intake,
         worker::{self, Pool},
     },
@@ -83,6 +84,7 @@ async fn serve(
         store: background,
         kubernetes: intake.kubernetes.clone(),
         ebs: intake.ebs.clone(),
+        clock: SystemClock,
         reach: Reach { modes: intake.modes(), namespaces: intake.kubernetes.namespaces.clone() },
         workers: flags.workers.into(),
         lease: flags.lease,

@@ -8,7 +8,7 @@ use backon::{ConstantBuilder, Retryable};
 use super::Flags;
 use crate::{
     ebs::Ebs,
-    engine::intake::Intake,
+    engine::{SystemClock, intake::Intake},
     kubernetes::Kubernetes,
     resize::{check::Policy, ebs::Prices, owners::Owners, plan::Mode},
     store::{self, Store},
@@ -59,7 +59,14 @@ pub async fn prepare(flags: &Flags) -> anyhow::Result<Intake> {
         replace_statefulsets: flags.replace_statefulsets,
         prices,
     };
-    Ok(Intake { store, kubernetes: Arc::new(kubernetes), ebs, policy, mode })
+    Ok(Intake {
+        store,
+        kubernetes: Arc::new(kubernetes),
+        ebs,
+        clock: SystemClock,
+        policy: Arc::new(policy),
+        mode,
+    })
 }
 
 fn load<T>(

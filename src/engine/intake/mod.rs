@@ -1,36 +1,82 @@
-//! From a parsed request to a stored plan: gathers the facts, lets [`check`] judge them, and commits.
+//! From a parsed request to a stored plan, in four stages: [`gather`] the facts, [`assess`] them,
+//! [`dry_run`] the plan's writes, and commit.
+//!
+//! [`Intake::prepare`] is the first three, and changes nothing anywhere. [`Intake::commit`] is the last.
 
-mod find;
+mod assess;
+mod dry_run;
+mod gather;
 
 use std::sync::Arc;
 
-use futures::{TryFutureExt, future::join_all};
-use jiff::Timestamp;
-
+pub use self::assess::disabled;
+use self::assess::{Assessment, assess};
+use super::{
+    Live,
+    outside::{Clock, Outside, Store},
+};
 use crate::{
-    ebs::Ebs,
-    engine::worker,
-    kubernetes::{self, Kubernetes, Look, Purpose, Terms},
+    kubernetes,
     resize::{
-        check::{self, Policy, Request},
-        cluster::{Cluster, Volume},
-        plan::{Intent, Mode, Plan},
+        check::{Budget, Policy, Request, Reservation},
+        plan::{Mode, Plan, PlanId},
         reason::{Reason, Refusal},
-        resolve::{self, Found},
-        size::Size,
-        step::{Action, Observed, Sent},
     },
-    store::{Accepted, Admission, RequestKey, Store, Stored},
+    store::{Accepted, Admission, RequestKey, Stored},
     telemetry,
 };
 
-pub struct Intake {
-    pub store: Store,
-    pub kubernetes: Arc<Kubernetes>,
-    pub ebs: Option<Ebs>,
-    pub policy: Policy,
+const ATTEMPTS: usize = 4;
+
+pub struct Intake<O: Outside = Live> {
+    pub store: O::Store,
+    pub kubernetes: Arc<O::Kubernetes>,
+    pub ebs: Option<O::Disks>,
+    pub clock: O::Clock,
+    pub policy: Arc<Policy>,
     /// `None` is `--resize-mode off`.
     pub mode: Option<Mode>,
+}
+
+/// How a request is to be prepared.
+#[derive(Clone, Copy)]
+pub struct Attempt {
+    /// Nothing is going to be committed.
+    pub validate_only: bool,
+    /// Saves reading the claims wherever the dry runs can show that the cache has them right.
+    pub claims_from_cache: bool,
+}
+
+/// A request that has passed every check.
+pub enum Prepared {
+    /// An active plan already does what it asks.
+    Join(Box<Stored>),
+    New(Box<NewPlan>),
+}
+
+pub struct NewPlan {
+    pub plan: Plan,
+    replaces: Vec<PlanId>,
+    budget: Budget,
+    reserved: Vec<Reservation>,
+    /// The dry runs have shown that every claim is at the version that was assessed.
+    claims_are_current: bool,
+}
+
+/// Why an attempt gave no plan.
+pub enum Halt {
+    Refused(Refusal),
+    /// What it was decided on has changed. Another attempt may succeed.
+    Outdated,
+}
+
+impl<E> From<E> for Halt
+where
+    Refusal: From<E>,
+{
+    fn from(cause: E) -> Self {
+        Self::Refused(cause.into())
+    }
 }
 
 impl From<kubernetes::Error> for Refusal {
@@ -39,7 +85,7 @@ impl From<kubernetes::Error> for Refusal {
     }
 }
 
-impl Intake {
+impl<O: Outside> Intake<O> {
     /// The modes whose plans this replica can run.
     pub fn modes(&self) -> Vec<Mode> {
         match self.mode {
@@ -49,32 +95,87 @@ impl Intake {
         }
     }
 
+    /// Takes one request all the way.
     pub async fn resize(
         &self,
         request: &Request,
         key: Option<&RequestKey>,
         validate_only: bool,
     ) -> Result<Stored, Refusal> {
-        let mut outcome = Ok(None);
-        for _ in 0..4 {
-            // Also before a refusal, which may be owed to a twin of this call that has just won.
+        for number in 0..ATTEMPTS {
             if let Some(stored) = self.repeated(key).await? {
                 return Ok(stored);
             }
-            outcome?;
-            outcome = self.attempt(request, key, validate_only).await;
-            if let Ok(Some(stored)) = outcome {
-                return Ok(stored);
+            let attempt = Attempt { validate_only, claims_from_cache: number == 0 };
+            let outcome = match self.prepare(request, attempt).await {
+                Ok(Prepared::Join(stored)) if validate_only => Ok(*stored),
+                Ok(Prepared::New(new)) if validate_only => Ok(Stored::unsaved(new.plan)),
+                Ok(prepared) => self.commit(prepared, key).await,
+                Err(halt) => Err(halt),
+            };
+            match outcome {
+                Ok(stored) => return Ok(stored),
+                // The refusal may be owed to a twin of this call that has just won.
+                Err(Halt::Refused(refusal)) => return self.repeated(key).await?.ok_or(refusal),
+                Err(Halt::Outdated) => {}
             }
         }
-        outcome?;
         Err(Refusal::new(
             Reason::PlanInProgress,
             "other requests keep changing this volume's plan; try again",
         ))
     }
 
-    async fn repeated(&self, key: Option<&RequestKey>) -> Result<Option<Stored>, Refusal> {
+    pub async fn prepare(&self, request: &Request, attempt: Attempt) -> Result<Prepared, Halt> {
+        let (found, look) = self.find(request, attempt.claims_from_cache).await?;
+        let takes_plans = self.mode.is_some() || attempt.validate_only;
+        let stages = async {
+            let facts = self.gather(request, &found, &look).await?;
+            Ok::<_, Halt>(match assess(request, &facts, &self.policy, takes_plans, self.clock.now())? {
+                Assessment::Join(stored) => Prepared::Join(stored),
+                Assessment::Begin(plan) => Prepared::New(Box::new(self.dry_run(*plan, &facts).await?)),
+            })
+        };
+        let verdict = stages.await;
+
+        let rests_on_the_cache = match &verdict {
+            Ok(Prepared::New(new)) => !new.claims_are_current,
+            Ok(Prepared::Join(_)) => true,
+            Err(Halt::Refused(refusal)) => {
+                !matches!(refusal.reason, Reason::KubernetesUnavailable | Reason::PostgresUnavailable)
+            }
+            Err(Halt::Outdated) => false,
+        };
+        if look.unconfirmed && rests_on_the_cache {
+            self.confirm_cached_claims(request, &found, &look).await?;
+        }
+        verdict
+    }
+
+    pub async fn commit(&self, prepared: Prepared, key: Option<&RequestKey>) -> Result<Stored, Halt> {
+        match prepared {
+            Prepared::Join(stored) => match key {
+                Some(key) if !self.store.join(key, stored.plan.id).await? => Err(Halt::Outdated),
+                _ => Ok(*stored),
+            },
+            Prepared::New(new) => {
+                let NewPlan { plan, replaces, budget, reserved, .. } = &*new;
+                let traceparent = telemetry::traceparent();
+                match self
+                    .store
+                    .accept(Admission { plan, key, replaces, budget, reserved, traceparent })
+                    .await?
+                {
+                    Accepted::Stored(stored) => Ok(*stored),
+                    Accepted::Raced => Err(Halt::Outdated),
+                    Accepted::Refused(refusal) => Err(Halt::Refused(refusal)),
+                }
+            }
+        }
+    }
+
+    /// The plan that an earlier call with this request id made or joined.
+    pub async fn repeated(&self, key: Option<&RequestKey>) -> Result<Option<Stored>, Refusal> {
         let Some(key) = key else { return Ok(None) };
         match self.store.repeated(key).await? {
             Some((earlier, false)) => {
@@ -88,187 +189,4 @@ impl Intake {
             found => Ok(found.map(|(stored, _)| stored)),
         }
     }
-
-    /// `None` if another call got in between.
-    async fn attempt(
-        &self,
-        request: &Request,
-        key: Option<&RequestKey>,
-        validate_only: bool,
-    ) -> Result<Option<Stored>, Refusal> {
-        let check = Purpose::Check(request.mode);
-        let first = if request.mode == Mode::Pvc { Purpose::Rehearsal } else { check };
-        let (mut found, mut look) = self.find(request, first).await?;
-        if look.unconfirmed {
-            // Only a yes can be proven by dry runs. Any no is decided again, on fresh reads.
-            match self.judge(request, key, validate_only, &found, &look).await {
-                Ok(Some(stored)) => return Ok(Some(stored)),
-                Err(no)
-                    if matches!(no.reason, Reason::KubernetesUnavailable | Reason::PostgresUnavailable) =>
-                {
-                    return Err(no);
-                }
-                _ => (found, look) = self.find(request, check).await?,
-            }
-        }
-        self.judge(request, key, validate_only, &found, &look).await
-    }
-
-    async fn judge(
-        &self,
-        request: &Request,
-        key: Option<&RequestKey>,
-        validate_only: bool,
-        found: &Found,
-        look: &Look,
-    ) -> Result<Option<Stored>, Refusal> {
-        let Some(cluster) = &look.cluster else { return Ok(None) };
-        let narrowed = check::narrow(request, cluster)?;
-        let cluster = narrowed.as_ref();
-        let volume = resolve::volume(cluster, &request.volume, &found.through)?;
-        let intent = check::intent(request, cluster, volume)?;
-
-        let uids: Vec<_> = volume.members.iter().map(|member| member.claim.meta.uid.as_str()).collect();
-        let rivals = self.store.rivals(&intent, &uids).await?;
-        if look.unconfirmed && !rivals.is_empty() {
-            return Ok(None);
-        }
-        // Only a plan that was made with `replace` lowers a request.
-        let must_lower =
-            request.replace && volume.members.iter().any(|member| member.can_be_lowered_to(intent.target));
-        let serves =
-            |rival: &Plan| can_join(rival, &intent) && (!must_lower || rival.progress.owner.may_lower);
-        if let Some(same) = rivals.iter().find(|rival| serves(&rival.plan)) {
-            let joined = match key {
-                Some(key) if !validate_only => self.store.join(key, same.plan.id).await?,
-                _ => true,
-            };
-            return Ok(joined.then(|| same.clone()));
-        }
-        if self.mode.is_none() && !validate_only {
-            return Err(disabled());
-        }
-        if let Some(rival) = rivals.iter().find(|rival| !request.replace || rival.plan.progress.owner.turn) {
-            return Err(in_progress(&rival.plan));
-        }
-
-        let plan = check::begin(request, intent, cluster, volume, &self.policy, Timestamp::now())?;
-        let seen = Observed {
-            live: true,
-            disks: worker::describe(self.ebs.as_ref(), &plan, Some(cluster)).await,
-            ..Observed::default()
-        };
-        let draft =
-            check::draft(plan, &seen, cluster, volume, &self.policy).map_err(|no| self.in_region(no))?;
-
-        let promised = self.store.reservations(&request.namespace).err_into::<Refusal>();
-        let drafted = draft.plan.clone();
-        let (budget, plan) = tokio::join!(
-            self.kubernetes.budget(cluster, promised),
-            self.rehearse(draft, &seen, look, cluster, volume)
-        );
-        let (budget, reserved) = budget?;
-        // Before the dry runs' verdict, since this refusal has the numbers.
-        budget.check(&drafted, &reserved)?;
-        let Some(plan) = plan? else { return Ok(None) };
-        if validate_only {
-            return Ok(Some(Stored::unsaved(plan)));
-        }
-
-        let replaces: Vec<_> = rivals.iter().map(|rival| rival.plan.id).collect();
-        let traceparent = telemetry::traceparent();
-        match self
-            .store
-            .accept(Admission {
-                plan: &plan,
-                key,
-                replaces: &replaces,
-                budget: &budget,
-                reserved: &reserved,
-                traceparent,
-            })
-            .await?
-        {
-            Accepted::Stored(stored) => Ok(Some(*stored)),
-            Accepted::Raced => Ok(None),
-            Accepted::Refused(refusal) => Err(refusal),
-        }
-    }
-
-    pub fn require_cache(&self) -> Result<(), Refusal> {
-        let message = "this replica has not finished reading Kubernetes; try again in a moment, and if it lasts see its log";
-        if self.kubernetes.cache.is_ready() {
-            Ok(())
-        } else {
-            Err(Refusal::new(Reason::CacheNotReady, message))
-        }
-    }
-
-    /// A missing disk usually means the wrong region, which the checks do not know.
-    fn in_region(&self, mut refusal: Refusal) -> Refusal {
-        let Some(ebs) = self.ebs.as_ref().filter(|_| refusal.reason == Reason::DiskNotFound) else {
-            return refusal;
-        };
-        refusal.message += &format!(" (it asked {})", ebs.region());
-        refusal.with("region", ebs.region())
-    }
-
-    /// Dry-runs every write that the plan is going to make. `None` if that leaves the look unconfirmed.
-    async fn rehearse(
-        &self,
-        draft: check::Draft,
-        seen: &Observed,
-        look: &Look,
-        cluster: &Cluster,
-        volume: &Volume,
-    ) -> Result<Option<Plan>, Refusal> {
-        if let Some(ebs) = &self.ebs {
-            for (id, change) in check::changes(&draft.plan, seen) {
-                ebs.dry_run(&id, &change).await.map_err(|fault| fault.refusal(id.as_str()))?;
-            }
-        }
-        let terms = Terms {
-            namespace: &cluster.id.namespace,
-            raw_sets: &look.raw_sets,
-            copy: None,
-            dry_run: true,
-            deadline: None,
-        };
-        let answers =
-            join_all(draft.rehearsals.iter().map(|action| self.kubernetes.send(action, terms))).await;
-        // A patch names the claim's UID and version, so its dry run passes only if they are current.
-        let current = (draft.rehearsals.iter().zip(&answers))
-            .filter(|(action, sent)| matches!((action, sent), (Action::Request { .. }, Sent::Applied)));
-        let confirmed = !look.unconfirmed || current.count() == cluster.members().count();
-        Ok(Some(draft.finish(&answers, cluster, volume)?).filter(|_| confirmed))
-    }
-}
-
-pub fn disabled() -> Refusal {
-    Refusal::new(
-        Reason::ResizeDisabled,
-        "this server runs with --resize-mode off and takes no new plans; validate_only still works",
-    )
-}
-
-fn can_join(active: &Plan, intent: &Intent) -> bool {
-    // Whether a target is rounded for EBS can depend on how far the active plan has come.
-    let rounded = intent.mode == Mode::Auto && active.intent.target == intent.target.round_up(Size::GI);
-    let target = if rounded { active.intent.target } else { intent.target };
-    active.cancel.is_none()
-        && active.progress.error.is_none()
-        && active.intent == Intent { target, ..intent.clone() }
-}
-
-fn in_progress(active: &Plan) -> Refusal {
-    let Plan { id, intent, .. } = active;
-    let way_out = match active.progress.owner.turn {
-        true => "it is changing the owner just now and cannot be replaced, so wait for that",
-        false => "wait for it, or set replace to cancel it",
-    };
-    let message = format!(
-        "plan {id} is already taking volume {} of {} to {}; {way_out}",
-        intent.volume, intent.cluster, intent.target
-    );
-    Refusal::new(Reason::PlanInProgress, message).with("planId", id)
 }

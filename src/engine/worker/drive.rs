@@ -1,20 +1,20 @@
 //! One lease of one plan. The decisions are [`step::next`]'s; this carries them out.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use futures::future::join_all;
 use jiff::{SignedDuration, Timestamp};
-use tokio::time::timeout;
 
 use super::{
     Pool,
-    observe::{Blind, Sight},
+    observe::{Observation, ObserveError},
     tenure::{Lost, Tenure},
 };
 use crate::{
+    engine::outside::{Clock, Disks, Kubernetes, Outside, Store, timeout},
     kubernetes::{Listener, Manifest, Milestone, Terms},
     resize::{
-        plan::{Plan, Progress, State},
+        plan::{Cancel, Plan, Progress, State},
         reason::{Blocker, Pace, Wait},
         step::{self, Action, Memory, Next, Sent},
     },
@@ -33,32 +33,34 @@ const SHORTEST_STAY: Duration = Duration::from_millis(100);
 /// It never leaves a waiting plan unrecorded for longer than this.
 const LONGEST_STAY: Duration = Duration::from_secs(3);
 
-pub async fn run(pool: Arc<Pool>, lease: Lease, plan: Plan) {
-    let tenure = Tenure::new(&pool.store, lease);
-    let mut worker = Worker {
-        pool: &pool,
-        tenure: &tenure,
-        changes: pool.kubernetes.cache.changes.listen(plan.watches()),
-        leased_with: plan.progress.clone(),
-        plan,
-        memory: Memory::default(),
-        copy: None,
-    };
-    let lost = tokio::select! {
-        // A worker that was frozen must learn of a lost lease before it does anything else.
-        biased;
-        lost = tenure.keep() => lost,
-        result = worker.work() => match result {
-            Ok(()) => return,
-            Err(lost) => lost,
-        },
-    };
-    tracing::warn!(cause = %lost, "letting go of the plan");
+impl<O: Outside> Pool<O> {
+    /// Works on a leased plan until it waits, ends or is lost to another worker.
+    pub async fn drive(&self, lease: Lease, plan: Plan) {
+        let tenure = Tenure::new(&self.store, &self.clock, lease);
+        let mut worker = Worker {
+            pool: self,
+            tenure: &tenure,
+            changes: self.kubernetes.changes().listen(plan.watches()),
+            leased_with: plan.progress.clone(),
+            plan,
+            memory: Memory::default(),
+            copy: None,
+        };
+        let result = tokio::select! {
+            // A worker that was frozen must learn of a lost lease before it does anything else.
+            biased;
+            lost = tenure.keep() => Err(lost),
+            result = worker.work() => result,
+        };
+        if let Err(lost) = result {
+            tracing::warn!(cause = %lost, "letting go of the plan");
+        }
+    }
 }
 
-struct Worker<'a> {
-    pool: &'a Pool,
-    tenure: &'a Tenure<'a>,
+struct Worker<'a, O: Outside> {
+    pool: &'a Pool<O>,
+    tenure: &'a Tenure<'a, O>,
     changes: Listener<'a>,
     plan: Plan,
     leased_with: Progress,
@@ -67,7 +69,7 @@ struct Worker<'a> {
     copy: Option<Manifest>,
 }
 
-impl Worker<'_> {
+impl<O: Outside> Worker<'_, O> {
     async fn work(&mut self) -> Result<(), Lost> {
         let pool = self.pool;
         if !self.plan.progress.announced && self.plan.cancel.is_none() {
@@ -82,12 +84,12 @@ impl Worker<'_> {
             if pool.stop.is_cancelled() && self.memory.deleted.is_none() {
                 return self.hand_back(Release::After(Duration::ZERO)).await;
             }
-            let sight = match still_good.take() {
-                Some(sight) => sight,
+            let observation = match still_good.take() {
+                Some(observation) => observation,
                 None => match pool.observe(&self.plan, std::mem::take(&mut self.memory.stale)).await {
-                    Ok(sight) => sight,
-                    Err(Blind::Store(error)) => return Err(error.into()),
-                    Err(Blind::Kubernetes(error)) => {
+                    Ok(observation) => observation,
+                    Err(ObserveError::Store(error)) => return Err(error.into()),
+                    Err(ObserveError::Kubernetes(error)) => {
                         let on = if error.is_definite() {
                             Blocker::KubernetesRefused
                         } else {
@@ -99,16 +101,17 @@ impl Worker<'_> {
                     }
                 },
             };
-            let (progress, next) = step::next(&self.plan, &self.memory, &sight.seen, Timestamp::now());
+            let (progress, next) =
+                step::next(&self.plan, &self.memory, &observation.seen, self.pool.clock.now());
             let before = std::mem::replace(&mut self.plan.progress, progress);
             rounds += usize::from(matches!(next, Next::Look | Next::Act(_)));
             match next {
                 Next::Look => self.memory.stale = true,
-                Next::Hold => _ = timeout(HOLD_POLL, self.changes.change()).await,
+                Next::Hold => _ = timeout(&pool.clock, HOLD_POLL, self.changes.change()).await,
                 Next::Act(actions) => {
                     let dry = actions.iter().all(|action| matches!(action, Action::Probe { .. }));
-                    self.act(actions, &sight, before).await?;
-                    still_good = (dry && !self.memory.stale).then_some(sight);
+                    self.act(actions, &observation, before).await?;
+                    still_good = (dry && !self.memory.stale).then_some(observation);
                 }
                 Next::Wait { .. } if self.stays_for_a_change().await => {}
                 Next::Wait { until } => return self.wait(until).await,
@@ -130,82 +133,92 @@ impl Worker<'_> {
         progress.waiting.as_ref().is_some_and(|waiting| waiting.reason.is_brisk())
             && *progress != self.leased_with
             && !patience.is_zero()
-            && timeout(patience, self.changes.change()).await.is_ok()
+            && timeout(&self.pool.clock, patience, self.changes.change()).await.is_some()
     }
 
     /// `before` is the progress to go back to if the actions may not even be attempted.
-    async fn act(&mut self, actions: Vec<Action>, sight: &Sight, before: Progress) -> Result<(), Lost> {
+    async fn act(
+        &mut self,
+        actions: Vec<Action>,
+        observation: &Observation,
+        before: Progress,
+    ) -> Result<(), Lost> {
         let actions = self.ration(actions);
-        if actions.iter().any(Action::writes_ahead) {
-            let saved = actions.iter().find_map(|action| match action {
-                Action::Delete { set, recipe } => {
-                    Some(sight.raw_sets.get(&set.meta.name).and_then(|raw| Manifest::successor(raw, recipe)))
-                }
-                _ => None,
-            });
-            if let Some(None) = saved {
+        let cancel = if actions.iter().any(Action::writes_ahead) {
+            let Some(cancel) = self.write_ahead(&actions, observation, before).await? else { return Ok(()) };
+            cancel
+        } else if self.plan.cancel.is_none() && actions.iter().any(Action::is_for_good) {
+            self.tenure.cancel().await?
+        } else {
+            None
+        };
+        let answers = if cancel.is_some() && self.plan.cancel.is_none() {
+            // These were decided on before the cancel was known.
+            self.plan.cancel = cancel;
+            vec![Sent::Withheld(None); actions.len()]
+        } else {
+            if self.copy.is_none() && self.plan.progress.needs_copy() {
+                let stored = self.pool.store.saved_statefulset(self.plan.id).await?;
+                self.copy = stored.as_deref().and_then(Manifest::from_stored);
+            }
+            let left = self.lease_left_for(&actions).await?;
+            join_all(actions.iter().map(|action| self.send(action, observation, left))).await
+        };
+        for (action, sent) in actions.iter().zip(&answers) {
+            self.memory.absorb(&mut self.plan, action, sent, self.pool.clock.now());
+        }
+        Ok(())
+    }
+
+    /// Stores the plan, with the successor of a StatefulSet that is about to be deleted, and gives the
+    /// plan's cancel if it has one. `None` if nothing was stored, and the plan is back at `before`.
+    async fn write_ahead(
+        &mut self,
+        actions: &[Action],
+        observation: &Observation,
+        before: Progress,
+    ) -> Result<Option<Option<Cancel>>, Lost> {
+        let mut successor = None;
+        for action in actions {
+            let Action::Delete { set, recipe } = action else { continue };
+            successor = self.pool.kubernetes.successor(&observation.look, set, recipe);
+            if successor.is_none() {
                 self.plan.progress = before;
                 self.plan.progress.skip_owner("its claim template has no size to change");
-                return Ok(());
-            }
-            let saved = saved.flatten();
-            self.plan.state = State::Running;
-            match self
-                .tenure
-                .record(&self.plan, saved.as_ref().map(Manifest::to_stored).as_deref(), Release::Keep)
-                .await?
-            {
-                Recorded::Done { cancel } => {
-                    self.copy = saved.or(self.copy.take());
-                    if cancel.is_some() && self.plan.cancel.is_none() {
-                        self.plan.cancel = cancel;
-                        self.absorb(&actions, &vec![Sent::Withheld(None); actions.len()]);
-                        return Ok(());
-                    }
-                }
-                _ => {
-                    (self.plan.progress, self.memory.turn_taken) = (before, true);
-                    return Ok(());
-                }
-            }
-        } else if self.plan.cancel.is_none() && actions.iter().any(Action::is_for_good) {
-            self.plan.cancel = self.tenure.cancel().await?;
-            if self.plan.cancel.is_some() {
-                self.absorb(&actions, &vec![Sent::Withheld(None); actions.len()]);
-                return Ok(());
+                return Ok(None);
             }
         }
-        if self.copy.is_none() && self.plan.progress.needs_copy() {
-            self.copy = self
-                .pool
-                .store
-                .saved_statefulset(self.plan.id)
-                .await?
-                .as_deref()
-                .and_then(Manifest::from_stored);
-        }
-
-        let putting_back =
-            actions.iter().any(|action| matches!(action, Action::Create { .. } | Action::ProbeCopy { .. }));
-        let left = match (putting_back, &self.memory.deleted) {
-            (false, _) => self.tenure.ensure().await?,
-            // Giving up early here would keep the gap open for as long as Postgres is slow.
-            (true, None) => self.tenure.confirm().await?,
-            (true, Some(_)) => match timeout(CONFIRM_PATIENCE, self.tenure.confirm()).await {
-                Ok(Ok(left)) => left,
-                Ok(Err(Lost::Lease)) => return Err(Lost::Lease),
-                // Leaving a set that this worker deleted missing is worse than any race with another.
-                Ok(Err(Lost::Unconfirmed | Lost::Store(_))) | Err(_) => self.pool.lease,
-            },
+        self.plan.state = State::Running;
+        let text = successor.as_ref().map(Manifest::to_stored);
+        let Recorded::Done { cancel } =
+            self.tenure.record(&self.plan, text.as_deref(), Release::Keep).await?
+        else {
+            (self.plan.progress, self.memory.turn_taken) = (before, true);
+            return Ok(None);
         };
-        let answers = join_all(actions.iter().map(|action| self.send(action, sight, left))).await;
-        self.absorb(&actions, &answers);
-        Ok(())
+        self.copy = successor.or(self.copy.take());
+        Ok(Some(cancel))
+    }
+
+    /// Makes as sure of the lease as these actions need. A create has no precondition to stop it.
+    async fn lease_left_for(&self, actions: &[Action]) -> Result<Duration, Lost> {
+        if !actions.iter().any(|action| matches!(action, Action::Create { .. } | Action::ProbeCopy { .. })) {
+            return self.tenure.ensure().await;
+        }
+        if self.memory.deleted.is_none() {
+            // Giving up early here would keep the gap open for as long as Postgres is slow.
+            return self.tenure.confirm().await;
+        }
+        match timeout(&self.pool.clock, CONFIRM_PATIENCE, self.tenure.confirm()).await {
+            Some(answer @ (Ok(_) | Err(Lost::Lease))) => answer,
+            // Leaving a set that this worker deleted missing is worse than any race with another.
+            Some(Err(Lost::Unconfirmed | Lost::Store(_))) | None => Ok(self.pool.lease),
+        }
     }
 
     /// Holds back the modifications that EC2's request rate has no room for yet.
     fn ration(&mut self, mut actions: Vec<Action>) -> Vec<Action> {
-        let (mut until, now) = (None, Timestamp::now());
+        let (mut until, now) = (None, self.pool.clock.now());
         actions.retain(|action| {
             let Some(ebs) = self.pool.ebs.as_ref().filter(|_| matches!(action, Action::ModifyDisk { .. }))
             else {
@@ -225,7 +238,7 @@ impl Worker<'_> {
     }
 
     /// A call without a precondition gets no longer than is `left` of the lease.
-    async fn send(&self, action: &Action, sight: &Sight, left: Duration) -> Sent {
+    async fn send(&self, action: &Action, observation: &Observation, left: Duration) -> Sent {
         let sent = match (action, &self.pool.ebs) {
             (Action::TakeTurn, _) => return Sent::Applied,
             (Action::ModifyDisk { disk, change, .. }, Some(ebs)) => {
@@ -234,7 +247,7 @@ impl Worker<'_> {
             _ => {
                 let terms = Terms {
                     namespace: &self.plan.intent.cluster.namespace,
-                    raw_sets: &sight.raw_sets,
+                    raw_sets: &observation.look.raw_sets,
                     copy: self.copy.as_ref(),
                     dry_run: false,
                     deadline: matches!(action, Action::Create { .. }).then_some(left),
@@ -246,15 +259,9 @@ impl Worker<'_> {
         sent
     }
 
-    fn absorb(&mut self, actions: &[Action], answers: &[Sent]) {
-        for (action, sent) in actions.iter().zip(answers) {
-            self.memory.absorb(&mut self.plan, action, sent, Timestamp::now());
-        }
-    }
-
     async fn stall(&mut self, on: Blocker, message: String) -> Result<(), Lost> {
         let until =
-            step::wait(&mut self.plan.progress, Wait::new(on, Pace::Retry, message), Timestamp::now());
+            step::wait(&mut self.plan.progress, Wait::new(on, Pace::Retry, message), self.pool.clock.now());
         self.wait(until).await
     }
 
@@ -264,8 +271,8 @@ impl Worker<'_> {
             tracing::debug!(reason = %waiting.reason, detail = waiting.message, "waiting");
         }
         // Plans that met the same fault should not come back together.
-        let delay = Duration::try_from(until.duration_since(Timestamp::now())).unwrap_or_default();
-        let jitter = (delay / 5).min(Duration::from_secs(5)).mul_f64(fastrand::f64());
+        let delay = Duration::try_from(until.duration_since(self.pool.clock.now())).unwrap_or_default();
+        let jitter = self.pool.clock.jitter((delay / 5).min(Duration::from_secs(5)));
         self.hand_back(Release::After(delay + jitter)).await
     }
 

@@ -16,12 +16,8 @@ use tokio::{task::JoinSet, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use self::dispatch::Dispatcher;
-pub use self::observe::describe;
-use crate::{
-    ebs::Ebs,
-    kubernetes::Kubernetes,
-    store::{Reach, Store},
-};
+use super::{Live, outside::Outside};
+use crate::store::Reach;
 
 /// How long plans get to reach a stopping point after a signal.
 const GRACE: Duration = Duration::from_secs(20);
@@ -33,10 +29,11 @@ pub fn connections(workers: u16) -> u32 {
     u32::from(workers).div_ceil(4) + 4
 }
 
-pub struct Pool {
-    pub store: Store,
-    pub kubernetes: Arc<Kubernetes>,
-    pub ebs: Option<Ebs>,
+pub struct Pool<O: Outside = Live> {
+    pub store: O::Store,
+    pub kubernetes: Arc<O::Kubernetes>,
+    pub ebs: Option<O::Disks>,
+    pub clock: O::Clock,
     pub reach: Reach,
     pub workers: usize,
     pub lease: Duration,
@@ -56,7 +53,10 @@ impl Pool {
                 workers: self.workers,
                 lease: self.lease,
             };
-            let drive = |lease, plan| drive::run(self.clone(), lease, plan);
+            let drive = |lease, plan| {
+                let pool = self.clone();
+                async move { pool.drive(lease, plan).await }
+            };
             tokio::join!(dispatcher.run(&mut tasks, drive), self.wake());
         };
         self.stop.run_until_cancelled(work).await;

@@ -1,72 +1,66 @@
 //! Gathers what a decision is made on.
 
-use std::collections::BTreeMap;
-
 use futures::TryFutureExt;
-use jiff::Timestamp;
-use serde_json::Value;
 
 use super::Pool;
 use crate::{
-    ebs::Ebs,
+    engine::outside::{Clock, Kubernetes, Outside, Store, describe_disks},
     kubernetes::{self, Look, Purpose},
     resize::{
-        cluster::Cluster,
-        ebs::{Disk, DiskId, Fault},
         plan::Plan,
         step::{self, Observed},
     },
     store,
 };
 
-pub struct Sight {
+pub struct Observation {
     pub seen: Observed,
-    /// Empty unless `seen` is live.
-    pub raw_sets: BTreeMap<String, Value>,
+    /// What else the look brought, such as whole StatefulSets. Empty unless `seen` is live.
+    pub look: Look,
 }
 
 #[derive(Debug, thiserror::Error)]
-pub enum Blind {
+pub enum ObserveError {
     #[error(transparent)]
     Kubernetes(#[from] kubernetes::Error),
     #[error(transparent)]
     Store(#[from] store::Error),
 }
 
-impl Pool {
-    pub(super) async fn observe(&self, plan: &Plan, live: bool) -> Result<Sight, Blind> {
+impl<O: Outside> Pool<O> {
+    pub(super) async fn observe(&self, plan: &Plan, live: bool) -> Result<Observation, ObserveError> {
         let id = &plan.intent.cluster;
-        let look = if live {
+        let mut look = if live {
             self.look(plan).await?
         } else {
-            let ghosts: Vec<_> = plan.progress.ghosts().collect();
+            let own: Vec<_> = plan.progress.ghosts().collect();
             Look {
-                cluster: self.kubernetes.cache.world(&id.namespace, &ghosts, |world| world.cluster(id)),
+                cluster: self.kubernetes.cached(&id.namespace, &own, |world| world.cluster(id)),
                 ..Look::default()
             }
         };
         let mut over_quota = None;
         if let Some(cluster) = look.cluster.as_ref().filter(|_| live && step::needs_quota(plan)) {
-            let promised = self.store.reservations(&id.namespace).err_into::<Blind>();
+            let promised = self.store.reservations(&id.namespace).err_into::<ObserveError>();
             let (budget, reserved) = self.kubernetes.budget(cluster, promised).await?;
             over_quota = budget.check(plan, &reserved).err().map(|refusal| refusal.message);
         }
         let seen = Observed {
             live,
             over_quota,
-            disks: describe(self.ebs.as_ref(), plan, look.cluster.as_ref()).await,
-            cluster: look.cluster,
-            orphaned_revisions: look.orphaned_revisions,
+            disks: describe_disks(self.ebs.as_ref(), plan, look.cluster.as_ref(), self.clock.now()).await,
+            cluster: look.cluster.take(),
+            orphaned_revisions: std::mem::take(&mut look.orphaned_revisions),
             namespace_going: look.namespace_going,
             frozen: !self.reach.modes.contains(&plan.intent.mode),
             ebs_settle: self.ebs_settle,
         };
-        Ok(Sight { seen, raw_sets: look.raw_sets })
+        Ok(Observation { seen, look })
     }
 
     /// A StatefulSet that is missing may be in another plan's gap. That gap can close between the two
     /// questions, so it takes two rounds to call the set gone.
-    async fn look(&self, plan: &Plan) -> Result<Look, Blind> {
+    async fn look(&self, plan: &Plan) -> Result<Look, ObserveError> {
         let id = &plan.intent.cluster;
         let own: Vec<_> = plan.progress.ghosts().collect();
         let mut look = self.kubernetes.look(id, &own, Purpose::Run(plan)).await?;
@@ -75,30 +69,12 @@ impl Pool {
             let volume = look.cluster.as_ref().and_then(|cluster| cluster.volume(&plan.intent.volume));
             let whole =
                 volume.is_some_and(|volume| id.is_set() || !step::misses_a_claim(&plan.progress, volume));
-            if whole || id.is_claim() || plan.progress.owner.turn {
+            if whole || id.is_claim() || plan.progress.holds_owner_lock() {
                 break;
             }
-            let ghosts = self
-                .store
-                .sets_being_replaced(&id.namespace)
-                .await?
-                .remove(&id.namespace)
-                .unwrap_or_default();
-            look = self.kubernetes.look(id, &ghosts, Purpose::Run(plan)).await?;
+            let replaced = self.store.sets_being_replaced(&id.namespace).await?;
+            look = self.kubernetes.look(id, &replaced, Purpose::Run(plan)).await?;
         }
         Ok(look)
     }
-}
-
-/// Asks EC2 about the disks that the plan has a question about, if there are any.
-pub async fn describe(
-    ebs: Option<&Ebs>,
-    plan: &Plan,
-    cluster: Option<&Cluster>,
-) -> BTreeMap<DiskId, Result<Option<Disk>, Fault>> {
-    let Some((ebs, cluster)) = ebs.zip(cluster) else { return BTreeMap::new() };
-    let ids = step::disks_to_describe(plan, cluster, Timestamp::now());
-    let described = ebs.describe(&ids).await;
-    let answer = |id: &DiskId| described.as_ref().map(|disks| disks.get(id).cloned()).map_err(Clone::clone);
-    ids.iter().map(|id| (id.clone(), answer(id))).collect()
 }

@@ -1,15 +1,17 @@
 //! A worker's hold on one plan.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use backon::{ExponentialBuilder, Retryable};
 use parking_lot::Mutex;
-use tokio::time::sleep;
 
 use crate::{
+    engine::outside::{Clock, Outside, Store},
     resize::plan::{Cancel, Plan},
-    store::{self, Lease, Recorded, Release, Store},
+    store::{self, Lease, Recorded, Release},
 };
+
+/// The least that a worker waits before each further try at storing a plan.
+const RETRY_DELAYS: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(100)];
 
 /// Why a worker lets go of a plan without recording it.
 #[derive(Debug, thiserror::Error)]
@@ -22,30 +24,32 @@ pub enum Lost {
     Store(#[from] store::Error),
 }
 
-pub struct Tenure<'a> {
-    store: &'a Store,
+pub struct Tenure<'a, O: Outside> {
+    store: &'a O::Store,
+    clock: &'a O::Clock,
     lease: Lease,
-    /// By this process's clock, counted from before each renewal was sent.
-    held_until: Mutex<Instant>,
-    recorded: Mutex<Instant>,
+    /// In this process's uptime, counted from before each renewal was sent.
+    held_until: Mutex<Duration>,
+    recorded: Mutex<Duration>,
 }
 
-impl<'a> Tenure<'a> {
-    pub fn new(store: &'a Store, lease: Lease) -> Self {
+impl<'a, O: Outside> Tenure<'a, O> {
+    pub fn new(store: &'a O::Store, clock: &'a O::Clock, lease: Lease) -> Self {
+        let now = clock.uptime();
         // Some of the lease went by on its way here.
-        let now = Instant::now();
-        Self { store, lease, held_until: Mutex::new(now + lease.length * 2 / 3), recorded: Mutex::new(now) }
+        let held_until = Mutex::new(now + lease.length * 2 / 3);
+        Self { store, clock, lease, held_until, recorded: Mutex::new(now) }
     }
 
     pub fn unrecorded_for(&self) -> Duration {
-        self.recorded.lock().elapsed()
+        self.clock.uptime().saturating_sub(*self.recorded.lock())
     }
 
     /// Renews the lease for as long as it is polled. Being unable to is no reason to stop, since a
     /// deleted StatefulSet must come back even with Postgres down.
     pub async fn keep(&self) -> Lost {
         loop {
-            sleep(self.lease.length / 4).await;
+            self.clock.sleep(self.lease.length / 4).await;
             if let Err(Lost::Lease) = self.renew().await {
                 return Lost::Lease;
             }
@@ -53,7 +57,7 @@ impl<'a> Tenure<'a> {
     }
 
     async fn renew(&self) -> Result<(), Lost> {
-        let sent = Instant::now();
+        let sent = self.clock.uptime();
         if !self.store.renew(self.lease).await? {
             return Err(Lost::Lease);
         }
@@ -62,7 +66,7 @@ impl<'a> Tenure<'a> {
     }
 
     fn left(&self) -> Duration {
-        self.held_until.lock().saturating_duration_since(Instant::now())
+        self.held_until.lock().saturating_sub(self.clock.uptime())
     }
 
     /// What is left of the lease. A process that was frozen finds out here that it has none.
@@ -86,12 +90,14 @@ impl<'a> Tenure<'a> {
     }
 
     pub async fn record(&self, plan: &Plan, copy: Option<&str>, release: Release) -> Result<Recorded, Lost> {
-        let sent = Instant::now();
-        let backoff = ExponentialBuilder::new()
-            .with_min_delay(Duration::from_millis(50))
-            .with_max_times(2)
-            .with_jitter();
-        let recorded = (|| self.store.record(self.lease, plan, copy, release)).retry(backoff).await?;
+        let sent = self.clock.uptime();
+        let mut delays = RETRY_DELAYS.into_iter();
+        let recorded = loop {
+            match (self.store.record(self.lease, plan, copy, release).await, delays.next()) {
+                (Err(_), Some(delay)) => self.clock.sleep(delay + self.clock.jitter(delay)).await,
+                (result, _) => break result?,
+            }
+        };
         match recorded {
             Recorded::LeaseLost => return Err(Lost::Lease),
             Recorded::Done { .. } => {

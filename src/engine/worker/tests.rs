@@ -12,6 +12,7 @@ use super::{
     tenure::{Lost, Tenure},
 };
 use crate::{
+    engine::{Live, SystemClock},
     resize::{
         cluster::ClusterRef,
         plan::{Intent, Mode, State},
@@ -93,7 +94,7 @@ async fn a_renewal_that_takes_longer_than_the_lease_confirms_nothing() {
     let store = store_with_plans(&url, 1, 1).await;
     let length = Duration::from_millis(100);
     let lease = store.lease(&reach(), &[], 1, length).await.unwrap().remove(0).lease;
-    let tenure = Tenure::new(&store, lease);
+    let tenure = Tenure::<Live>::new(&store, &SystemClock, lease);
     let slow = "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(0.15); RETURN NEW; END';
                 CREATE TRIGGER slow BEFORE UPDATE ON plans FOR EACH ROW EXECUTE FUNCTION slow()";
     sqlx::raw_sql(slow).execute(&mut PgConnection::connect(&url).await.unwrap()).await.unwrap();

@@ -1,0 +1,76 @@
+//! Whether a request joins an active plan, begins a new one or is refused. No I/O and no clock.
+
+use jiff::Timestamp;
+
+use super::gather::Facts;
+use crate::{
+    resize::{
+        check::{self, Policy, Request},
+        plan::{Intent, Mode, Plan},
+        reason::{Reason, Refusal},
+        size::Size,
+    },
+    store::Stored,
+};
+
+pub enum Assessment {
+    Join(Box<Stored>),
+    /// It has yet to pass its dry runs, and replaces every rival.
+    Begin(Box<Plan>),
+}
+
+pub fn assess(
+    request: &Request,
+    Facts { cluster, volume, intent, rivals, .. }: &Facts<'_>,
+    policy: &Policy,
+    takes_plans: bool,
+    now: Timestamp,
+) -> Result<Assessment, Refusal> {
+    // Only a plan that was made with `replace` lowers a request.
+    let must_lower =
+        request.replace && volume.members.iter().any(|member| member.can_be_lowered_to(intent.target));
+    let serves =
+        |rival: &Plan| can_join(rival, intent) && (!must_lower || rival.progress.may_lower_requests());
+    if let Some(same) = rivals.iter().find(|rival| serves(&rival.plan)) {
+        return Ok(Assessment::Join(Box::new(same.clone())));
+    }
+    if !takes_plans {
+        return Err(disabled());
+    }
+    if let Some(rival) =
+        rivals.iter().find(|rival| !request.replace || rival.plan.progress.holds_owner_lock())
+    {
+        return Err(in_progress(&rival.plan));
+    }
+    let plan = check::begin(request, intent.clone(), cluster, volume, policy, now)?;
+    Ok(Assessment::Begin(Box::new(plan)))
+}
+
+pub fn disabled() -> Refusal {
+    Refusal::new(
+        Reason::ResizeDisabled,
+        "this server runs with --resize-mode off and takes no new plans; validate_only still works",
+    )
+}
+
+fn can_join(active: &Plan, intent: &Intent) -> bool {
+    // Whether a target is rounded for EBS can depend on how far the active plan has come.
+    let rounded = intent.mode == Mode::Auto && active.intent.target == intent.target.round_up(Size::GI);
+    let target = if rounded { active.intent.target } else { intent.target };
+    active.cancel.is_none()
+        && active.progress.error.is_none()
+        && active.intent == Intent { target, ..intent.clone() }
+}
+
+fn in_progress(active: &Plan) -> Refusal {
+    let Plan { id, intent, .. } = active;
+    let way_out = match active.progress.holds_owner_lock() {
+        true => "it is changing the owner just now and cannot be replaced, so wait for that",
+        false => "wait for it, or set replace to cancel it",
+    };
+    let message = format!(
+        "plan {id} is already taking volume {} of {} to {}; {way_out}",
+        intent.volume, intent.cluster, intent.target
+    );
+    Refusal::new(Reason::PlanInProgress, message).with("planId", id)
+}
