@@ -73,19 +73,21 @@ impl Limits {
 
     /// Health and reflection have streams, which count as watches do, and no rate.
     pub fn admit_open(&self, address: IpAddr) -> Result<Slot<Account>, Denial> {
-        self.watches
-            .take(Account::Open(address))
-            .ok_or(Denial::TooManyWatches { limit: self.args.max_watches })
+        self.admit_stream(Account::Open(address))
     }
 
     /// The call counts as under way until the slot is dropped.
     pub fn admit(&self, account: Account, watch: bool) -> Result<Slot<Account>, Denial> {
         self.spend(&account)?;
         if watch {
-            self.watches.take(account).ok_or(Denial::TooManyWatches { limit: self.args.max_watches })
+            self.admit_stream(account)
         } else {
             self.calls.take(account).ok_or(Denial::TooManyCalls { limit: self.args.max_calls })
         }
+    }
+
+    fn admit_stream(&self, account: Account) -> Result<Slot<Account>, Denial> {
+        self.watches.take(account).ok_or(Denial::TooManyWatches { limit: self.args.max_watches })
     }
 }
 

@@ -7,6 +7,7 @@ pub mod page;
 pub mod parse;
 mod plans;
 mod status;
+mod stream;
 
 use std::{pin::Pin, sync::Arc};
 
@@ -99,7 +100,7 @@ impl StorageService for Service {
             let (caller, namespace) = (caller.clone(), namespace.clone());
             async move { caller.require(Action::GetPlan, &namespace).await.map(|()| update) }
         });
-        Ok(Response::new(Box::pin(updates)))
+        Ok(Response::new(Box::pin(stream::detached(updates))))
     }
 
     async fn cancel_plan(

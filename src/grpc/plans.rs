@@ -4,7 +4,10 @@ use std::time::Duration;
 
 use futures::{Stream, stream};
 use jiff::Timestamp;
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::Semaphore,
+    time::{sleep, timeout},
+};
 use tonic::Status;
 
 use super::{
@@ -27,6 +30,8 @@ use crate::{
 /// Every change to any plan wakes every watcher, so each rests this long between two reads.
 const WATCH_DEBOUNCE: Duration = Duration::from_millis(20);
 const WATCH_POLL: Duration = Duration::from_secs(2);
+/// However many watchers there are, they use only this many of the callers' connections to Postgres.
+static WATCH_READS: Semaphore = Semaphore::const_new(3);
 /// How long a cancel waits for a worker to end the plan before it answers.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -147,10 +152,12 @@ impl Service {
         let store = &self.intake.store;
         let mut signal = store.signals.change.subscribe();
         loop {
+            let turn = WATCH_READS.acquire().await;
             signal.mark_unchanged();
             if let Some(stored) = store.plan_after(known.plan.id, known.revision).await? {
                 return Ok(stored);
             }
+            drop(turn);
             sleep(WATCH_DEBOUNCE).await;
             timeout(WATCH_POLL, signal.changed()).await.ok();
         }

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use http::{
     Method, Response, StatusCode,
-    header::{CONTENT_TYPE, RETRY_AFTER},
+    header::{ACCEPT, CONTENT_TYPE, RETRY_AFTER},
 };
 use http_body_util::BodyExt;
 use kube::{api::ApiResource, client::Body};
@@ -20,6 +20,8 @@ use crate::telemetry::{self, Outcome, System};
 pub const DEADLINE: Duration = Duration::from_secs(15);
 /// One wrong header must not stop a replica for hours.
 const LONGEST_PAUSE: u64 = 300;
+const WHOLE_OBJECTS: &str = "application/json";
+const ONLY_METADATA: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
@@ -70,6 +72,13 @@ pub struct Call {
     pub deadline: Duration,
 }
 
+/// What waits when a call is answered with 429.
+#[derive(Clone, Copy)]
+enum Throttles {
+    EveryCall,
+    OnlyItself,
+}
+
 /// The path of a collection. `namespace` is empty for a kind that has none.
 pub fn collection(kind: &ApiResource, namespace: &str) -> String {
     let root = if kind.group.is_empty() { "api" } else { "apis" };
@@ -89,6 +98,15 @@ impl Api {
     }
 
     pub async fn call(&self, call: Call) -> Result<Value, Error> {
+        self.exchange(call, WHOLE_OBJECTS, Throttles::EveryCall).await
+    }
+
+    /// For a call that can have a rate limit of its own, as an Event can, and must hold up no other.
+    pub async fn call_aside(&self, call: Call) -> Result<Value, Error> {
+        self.exchange(call, WHOLE_OBJECTS, Throttles::OnlyItself).await
+    }
+
+    async fn exchange(&self, call: Call, accept: &str, throttles: Throttles) -> Result<Value, Error> {
         let (verb, deadline, started) = (call.verb, call.deadline, Instant::now());
         let late = |_| {
             Error::Unreachable(match self.pause() {
@@ -96,7 +114,8 @@ impl Api {
                 None => format!("the API server did not answer within {deadline:.1?}"),
             })
         };
-        let answer = tokio::time::timeout(deadline, self.send(call)).await.map_err(late).flatten();
+        let answer =
+            tokio::time::timeout(deadline, self.send(call, accept, throttles)).await.map_err(late).flatten();
         let outcome = match &answer {
             Ok(_) => Outcome::Ok,
             Err(error) if error.is_definite() => Outcome::Refused,
@@ -115,29 +134,32 @@ impl Api {
         *self.round_trip.lock()
     }
 
-    async fn send(&self, call: Call) -> Result<Value, Error> {
+    async fn send(&self, call: Call, accept: &str, throttles: Throttles) -> Result<Value, Error> {
         let _share = match FOR_A_CALLER.try_get() {
             Ok(()) => Some(self.callers_share.acquire().await.map_err(unreachable)?),
             Err(_) => None,
         };
-        let _permit = self.permits.acquire().await.map_err(unreachable)?;
-        let response = loop {
+        let (response, _permit) = loop {
+            let permit = self.permits.acquire().await.map_err(unreachable)?;
             while let Some(until) = self.pause() {
                 sleep_until(until).await;
             }
-            let response = self.send_once(&call).await?;
+            let response = self.send_once(&call, accept).await?;
             if response.status() != StatusCode::TOO_MANY_REQUESTS {
-                break response;
+                break (response, permit);
             }
             let asked =
                 response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
             let until = Instant::now() + Duration::from_secs(asked.unwrap_or(1).clamp(1, LONGEST_PAUSE));
-            // Events can have a limit of their own, which must hold up nothing else.
-            if call.verb == "event" {
-                sleep_until(until).await;
-            } else {
-                let mut paused_until = self.paused_until.lock();
-                *paused_until = until.max(*paused_until);
+            match throttles {
+                Throttles::EveryCall => {
+                    let mut paused_until = self.paused_until.lock();
+                    *paused_until = until.max(*paused_until);
+                }
+                Throttles::OnlyItself => {
+                    drop(permit);
+                    sleep_until(until).await;
+                }
             }
         };
         let status = response.status();
@@ -155,8 +177,8 @@ impl Api {
         Some(*self.paused_until.lock()).filter(|&until| until > Instant::now())
     }
 
-    async fn send_once(&self, call: &Call) -> Result<Response<Body>, Error> {
-        let request = http::Request::builder().method(&call.method).uri(&call.path);
+    async fn send_once(&self, call: &Call, accept: &str) -> Result<Response<Body>, Error> {
+        let request = http::Request::builder().method(&call.method).uri(&call.path).header(ACCEPT, accept);
         let request = match &call.body {
             Some((media_type, body)) => {
                 request.header(CONTENT_TYPE, *media_type).body(body.to_string().into_bytes().into())
@@ -186,16 +208,31 @@ impl Api {
         kind: &ApiResource,
         namespace: &str,
         selector: &str,
+        each: impl FnMut(Value),
+    ) -> Result<(), Error> {
+        self.pages(&collection(kind, namespace), selector, WHOLE_OBJECTS, each).await
+    }
+
+    /// The names in a collection whose objects are too large to fetch for that.
+    pub async fn names(&self, path: &str) -> Result<Vec<String>, Error> {
+        let mut names = Vec::new();
+        let each = |item: Value| names.extend(item["metadata"]["name"].as_str().map(String::from));
+        self.pages(path, "", ONLY_METADATA, each).await?;
+        Ok(names)
+    }
+
+    async fn pages(
+        &self,
+        path: &str,
+        selector: &str,
+        accept: &str,
         mut each: impl FnMut(Value),
     ) -> Result<(), Error> {
         let mut params = kube::api::ListParams::default().limit(500).labels(selector);
         loop {
-            let request =
-                kube::core::Request::new(collection(kind, namespace)).list(&params).map_err(unreachable)?;
-            let path = request.uri().to_string();
-            let mut page = self
-                .call(Call { verb: "list", method: Method::GET, path, body: None, deadline: DEADLINE })
-                .await?;
+            let path = kube::core::Request::new(path).list(&params).map_err(unreachable)?.uri().to_string();
+            let call = Call { verb: "list", method: Method::GET, path, body: None, deadline: DEADLINE };
+            let mut page = self.exchange(call, accept, Throttles::EveryCall).await?;
             if let Some(Value::Array(items)) = page.get_mut("items").map(Value::take) {
                 items.into_iter().for_each(&mut each);
             }

@@ -62,7 +62,7 @@ impl Kubernetes {
             body: Some(("application/json", event)),
             deadline: Duration::from_secs(3),
         };
-        match self.api.call(call).await {
+        match self.api.call_aside(call).await {
             Err(error) if !error.has_code(409) => tracing::warn!(%error, "cannot write an Event"),
             _ => {}
         }

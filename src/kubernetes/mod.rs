@@ -6,6 +6,7 @@
 mod api;
 mod cache;
 mod changes;
+mod connections;
 mod discovery;
 mod events;
 mod live;
@@ -13,13 +14,14 @@ mod manifest;
 mod reader;
 mod trim;
 mod watch;
+mod watch_health;
 mod write;
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::Context;
+use parking_lot::Mutex;
 
-use self::{api::Api, discovery::Kinds};
+use self::{api::Api, discovery::Kinds, watch_health::WatchHealth};
 pub use self::{
     api::{Error, for_a_caller},
     cache::Cache,
@@ -38,6 +40,8 @@ const GROWN_ANNOTATION: &str = "headroom.io/grown-directly";
 pub struct Kubernetes {
     api: Api,
     watcher: kube::Client,
+    /// Of the watches that Headroom cannot work without.
+    watches: Mutex<Vec<Arc<WatchHealth>>>,
     kinds: Kinds,
     pub owners: Arc<Owners>,
     pub cache: Cache,
@@ -47,16 +51,7 @@ pub struct Kubernetes {
 
 /// A client with connections of its own. It repeats a request that met a 429, 503 or 504.
 pub async fn client() -> anyhow::Result<kube::Client> {
-    client_that(true).await
-}
-
-async fn client_that(repeats: bool) -> anyhow::Result<kube::Client> {
-    let mut config =
-        kube::Config::infer().await.context("cannot find Kubernetes: set KUBECONFIG or run in a pod")?;
-    let agent = concat!("headroom/", env!("CARGO_PKG_VERSION"));
-    config.headers.push((http::header::USER_AGENT, http::HeaderValue::from_static(agent)));
-    config.default_retry = repeats;
-    kube::Client::try_from(config).context("cannot make a Kubernetes client")
+    connections::client(true).await
 }
 
 impl Kubernetes {
@@ -67,8 +62,9 @@ impl Kubernetes {
     ) -> anyhow::Result<Self> {
         let owners = Arc::new(owners);
         Ok(Self {
-            api: Api::new(client_that(false).await?, concurrency),
+            api: Api::new(connections::client(false).await?, concurrency),
             watcher: client().await?,
+            watches: Mutex::default(),
             kinds: Kinds::default(),
             cache: Cache::new(owners.clone(), !namespaces.is_empty()),
             owners,

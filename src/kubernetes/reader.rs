@@ -70,11 +70,12 @@ impl<'a> Reader<'a> {
         self.kubernetes.api.list(&resource, self.namespace, selector, |raw| self.take(kind, raw)).await
     }
 
-    /// A 404 can also mean that the version which was served no longer is.
+    /// Reads an operator's resource. It fails rather than leave out one that may still exist.
     pub async fn resource(&self, kind: Kind, name: &str) -> Result<(), Error> {
-        if !self.get(kind, name).await? {
-            self.kubernetes.discover_for(Some(kind)).await?;
-            self.get(kind, name).await?;
+        if !self.get(kind, name).await?
+            && let Some(raw) = self.kubernetes.find_or_prove_gone(kind, self.namespace, name).await?
+        {
+            self.take(kind, raw);
         }
         Ok(())
     }

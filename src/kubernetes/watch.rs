@@ -19,7 +19,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use tokio::{sync::oneshot, task::JoinSet, time::sleep};
 
-use super::{Kubernetes, cache::News, trim::text};
+use super::{Kubernetes, cache::News, connections::READ_DEADLINE, trim::text, watch_health::WatchHealth};
 use crate::{
     resize::inventory::Kind,
     telemetry::{self, Outcome, System},
@@ -28,8 +28,15 @@ use crate::{
 const NAMESPACED: [Kind; 6] =
     [Kind::StatefulSet, Kind::Claim, Kind::Pod, Kind::Warning, Kind::Quota, Kind::LimitRange];
 const GLOBAL: [Kind; 2] = [Kind::PersistentVolume, Kind::StorageClass];
+/// The API server ends each watch after this long, so one that carries nothing for longer is dead.
+const WATCH_SECONDS: u32 = READ_DEADLINE.as_secs() as u32 - 10;
 
 impl Kubernetes {
+    /// A kind whose cache is going stale because its watch has been down for some time.
+    pub fn failing_watch(&self) -> Option<String> {
+        self.watches.lock().iter().find(|watch| watch.is_failing()).map(|watch| watch.resource.clone())
+    }
+
     /// Keeps the cache filled for as long as it is polled.
     pub async fn watch(self: &Arc<Self>) {
         let mut filling = Vec::new();
@@ -104,18 +111,22 @@ impl Kubernetes {
         scope: String,
         filled: oneshot::Sender<()>,
     ) {
-        let client = self.watcher.clone();
+        // Headroom works without these, so being unable to read them must not make it unready.
+        let optional = matches!(kind, Kind::Resource(_) | Kind::Warning);
+        let health = WatchHealth::new(&resource.plural);
+        if !optional {
+            self.watches.lock().push(health.clone());
+        }
+        let client = health.clone().observe(self.watcher.clone());
         let api: Api<Raw> = if scope.is_empty() {
             Api::all_with(client, &resource)
         } else {
             Api::namespaced_with(client, &scope, &resource)
         };
-        let mut config = watcher::Config::default().page_size(250);
+        let mut config = watcher::Config::default().page_size(250).timeout(WATCH_SECONDS);
         if kind == Kind::Warning {
             config = config.fields("involvedObject.kind=PersistentVolumeClaim,type=Warning");
         }
-        // Headroom works without these, so being unable to read them must not keep it from starting.
-        let optional = matches!(kind, Kind::Resource(_) | Kind::Warning);
         let patience = Duration::from_secs(if optional { 15 } else { 3 });
         let backoff = ExponentialBuilder::new()
             .with_min_delay(Duration::from_millis(200))
@@ -126,6 +137,11 @@ impl Kubernetes {
         let (mut filled, mut listed, mut delays) = (Some(filled), HashSet::new(), backoff.build());
         let mut events = std::pin::pin!(watcher::watcher(api, config));
         while let Some(event) = events.next().await {
+            match &event {
+                Ok(Event::Init) => {}
+                Ok(_) => health.up(),
+                Err(_) => health.down(),
+            }
             match event {
                 Ok(Event::Init) => listed.clear(),
                 Ok(Event::InitApply(Raw { value, .. })) => {

@@ -32,6 +32,7 @@ use crate::{
 
 /// How long calls in flight get after a signal.
 const DRAIN: Duration = Duration::from_secs(5);
+const READINESS_INTERVAL: Duration = Duration::from_secs(2);
 
 pub async fn run(flags: Flags) -> anyhow::Result<()> {
     let telemetry = telemetry::init(&flags.log)?;
@@ -76,7 +77,8 @@ async fn serve(
     report(&health, false).await;
 
     // Callers have connections of their own, so that a flood of calls leaves the workers theirs.
-    let background = intake.store.with_own_pool(worker::connections(flags.workers));
+    // LISTEN opens the last of the workers' connections by itself.
+    let background = intake.store.with_own_pool(worker::connections(flags.workers) - 1);
     let kubernetes = intake.kubernetes.clone();
     tokio::spawn(async move { kubernetes.watch().await });
     tokio::spawn(housekeep(background.clone(), intake.clone(), health, flags.plan_retention));
@@ -108,15 +110,15 @@ async fn housekeep(store: Store, intake: Arc<Intake>, health: HealthReporter, re
         intake.kubernetes.cache.filled().await;
         let mut was_ready = None;
         loop {
-            let ping = store.ping().await;
-            report(&health, ping.is_ok()).await;
-            if was_ready.replace(ping.is_ok()) != Some(ping.is_ok()) {
-                match ping {
+            let checked = check(&store, &intake).await;
+            report(&health, checked.is_ok()).await;
+            if was_ready.replace(checked.is_ok()) != Some(checked.is_ok()) {
+                match checked {
                     Ok(()) => tracing::info!("ready"),
                     Err(error) => tracing::warn!(%error, "not ready"),
                 }
             }
-            sleep(Duration::from_secs(2)).await;
+            sleep(READINESS_INTERVAL).await;
         }
     };
     let prune = async {
@@ -128,6 +130,15 @@ async fn housekeep(store: Store, intake: Arc<Intake>, health: HealthReporter, re
         }
     };
     tokio::join!(store.relay(), readiness, prune);
+}
+
+/// Whether both the callers and the workers can write to Postgres, and the caches are current.
+async fn check(workers: &Store, intake: &Intake) -> anyhow::Result<()> {
+    tokio::try_join!(workers.ping(), intake.store.ping())?;
+    if let Some(resource) = intake.kubernetes.failing_watch() {
+        anyhow::bail!("the watch of {resource} keeps failing, so what Headroom knows of them is stale");
+    }
+    Ok(())
 }
 
 async fn report(health: &HealthReporter, ready: bool) {

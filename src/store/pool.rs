@@ -95,7 +95,7 @@ impl Pool {
     /// Whether a statement that writes could run now.
     pub async fn ping(&self) -> sqlx::Result<()> {
         let mut pooled = self.acquire().await?;
-        let checked = timeout(PING_DEADLINE, self.check(&mut pooled)).await.map_err(timed_out).flatten();
+        let checked = timeout(ACQUIRE_DEADLINE, self.check(&mut pooled)).await.map_err(timed_out).flatten();
         pooled.finish(checked)
     }
 

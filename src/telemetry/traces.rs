@@ -2,7 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::OnceLock,
+    sync::{Arc, OnceLock},
     time::{Duration, SystemTime},
 };
 
@@ -15,9 +15,12 @@ use opentelemetry::{
 use opentelemetry_otlp::{SpanExporter, WithTonicConfig};
 use opentelemetry_sdk::{
     Resource,
+    error::OTelSdkResult,
     propagation::TraceContextPropagator,
-    trace::{SdkTracer, SdkTracerProvider},
+    trace::{SdkTracer, SdkTracerProvider, SpanData, SpanExporter as Export},
 };
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
 use tonic::transport::ClientTlsConfig;
 use tracing::Subscriber;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
@@ -40,15 +43,39 @@ pub fn provider() -> anyhow::Result<SdkTracerProvider> {
     if !named {
         resource = resource.with_service_name(NAME);
     }
-    let builder = SdkTracerProvider::builder().with_resource(resource.build());
-    let Some(exporter) = exporter()? else { return Ok(builder.build()) };
+    let resource = resource.build();
+    let builder = SdkTracerProvider::builder().with_resource(resource.clone());
+    let Some(first) = exporter(&resource)? else { return Ok(builder.build()) };
+    let exporter =
+        Reconnecting { current: Mutex::new(Arc::new(first)), resource, runtime: Handle::current() };
     // The batch has a thread of its own and a bounded queue, which drops spans when it is full.
     let provider = builder.with_batch_exporter(exporter).build();
     EXPORTING.get_or_init(|| provider.tracer(NAME));
     Ok(provider)
 }
 
-fn exporter() -> anyhow::Result<Option<SpanExporter>> {
+/// Makes a new exporter after each failure. The one for gRPC gives up on an export in time, but would
+/// send the next over the same silent connection.
+#[derive(Debug)]
+struct Reconnecting {
+    current: Mutex<Arc<SpanExporter>>,
+    resource: Resource,
+    runtime: Handle,
+}
+
+impl Export for Reconnecting {
+    async fn export(&self, batch: Vec<SpanData>) -> OTelSdkResult {
+        let current = self.current.lock().clone();
+        current.export(batch).await.inspect_err(|_| {
+            let _in_runtime = self.runtime.enter();
+            if let Ok(Some(fresh)) = exporter(&self.resource) {
+                *self.current.lock() = Arc::new(fresh);
+            }
+        })
+    }
+}
+
+fn exporter(resource: &Resource) -> anyhow::Result<Option<SpanExporter>> {
     let endpoint = otlp_variable("ENDPOINT");
     let wanted = match variable("OTEL_TRACES_EXPORTER").as_deref() {
         None => endpoint.is_some(),
@@ -71,7 +98,9 @@ fn exporter() -> anyhow::Result<Option<SpanExporter>> {
             bail!("OTEL_EXPORTER_OTLP_PROTOCOL is {other:?}; Headroom knows grpc and http/protobuf")
         }
     };
-    exporter.map(Some).context("the OTEL_EXPORTER_OTLP_ variables do not describe a collector")
+    let mut exporter = exporter.context("the OTEL_EXPORTER_OTLP_ variables do not describe a collector")?;
+    exporter.set_resource(resource);
+    Ok(Some(exporter))
 }
 
 fn variable(name: &str) -> Option<String> {

@@ -65,6 +65,10 @@
 - apiGroups: [storage.k8s.io]
   resources: [storageclasses]
   verbs: [get, list, watch]
+# Only the lack of its definition shows that a kind which is not served is gone for good.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  verbs: [get, list]
 # The UID of kube-system ties the database to this Kubernetes.
 - apiGroups: [""]
   resources: [namespaces]

@@ -74,13 +74,14 @@ impl Upstream {
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>> {
         let (head, body) = request.into_parts();
         let body = body.collect().await?.to_bytes();
-        let _in_flight = match (!is_watch(&head)).then(|| self.load.admit()).transpose() {
-            Ok(in_flight) => in_flight,
-            Err(seconds) => {
-                let response = Response::builder().status(429).header(header::RETRY_AFTER, seconds);
-                return Ok(response.body(whole(status(429, "TooManyRequests").to_string()))?);
-            }
-        };
+        let _in_flight =
+            match (!is_watch(&head) && !is_heartbeat(&head)).then(|| self.load.admit()).transpose() {
+                Ok(in_flight) => in_flight,
+                Err(seconds) => {
+                    let response = Response::builder().status(429).header(header::RETRY_AFTER, seconds);
+                    return Ok(response.body(whole(status(429, "TooManyRequests").to_string()))?);
+                }
+            };
         let write =
             if self.system == System::Ec2 { ec2_write(&body) } else { kubernetes_write(&head, &body) };
         let Some(write) = write else { return self.forward(head, body).await };
@@ -117,6 +118,11 @@ impl Upstream {
 
 fn is_watch(head: &Parts) -> bool {
     head.uri.query().is_some_and(|query| query.contains("watch=true"))
+}
+
+/// The service's stand-in for a ping, by which it finds that its connections have gone silent.
+fn is_heartbeat(head: &Parts) -> bool {
+    head.uri.path() == "/version"
 }
 
 fn client(authority: Option<reqwest::Certificate>) -> reqwest::Client {

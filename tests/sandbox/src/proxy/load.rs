@@ -1,4 +1,4 @@
-//! The load that a service puts on a server, watches aside.
+//! The load that a service puts on a server, watches and heartbeats aside.
 
 use std::time::{Duration, Instant};
 
