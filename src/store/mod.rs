@@ -64,13 +64,9 @@ impl From<Error> for Refusal {
                 Reason::InternalError,
                 "a stored plan cannot be read by this release; see the server's log",
             ),
-            _ => Self::new(
-                Reason::PostgresUnavailable,
-                format!(
-                    "Postgres is unavailable (failed to {}); send the same request again",
-                    error.operation
-                ),
-            ),
+            _ => {
+                Self::new(Reason::PostgresUnavailable, "Postgres is unavailable; send the same request again")
+            }
         }
     }
 }

@@ -1,43 +1,20 @@
 //! What ships beside the binaries, each checked by its own tool.
 
-use std::{env, fs, path::PathBuf, process::Command};
+use std::fs;
 
-use sandbox::{CHART, Output, Scenario, tool};
+use sandbox::{CHART, DebianProgram, Scenario, tool};
 use serde_json::{Value, json};
 
 use crate::HEADROOM;
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
-/// From PATH, or else unpacked from Debian's package, since conda-forge's Prometheus lacks it.
-async fn promtool() -> PathBuf {
-    let unpacked = sandbox::cache().unwrap().join("promtool");
-    let mut directories = env::split_paths(&env::var_os("PATH").unwrap()).collect::<Vec<_>>();
-    directories.push(unpacked.join("usr/bin"));
-    let find = || directories.iter().map(|directory| directory.join("promtool")).find(|path| path.is_file());
-    if find().is_none() {
-        let partial = unpacked.with_extension(std::process::id().to_string());
-        fs::create_dir_all(&partial).unwrap();
-        // Package lists of its own need no root. Newer releases give promtool its own package.
-        let script = r#"
-            mkdir -p apt/partial
-            apt() { apt-get -o Dir::State::Lists="$PWD/apt" -o Dir::Cache="$PWD/apt" "$@"; }
-            apt update
-            { apt download promtool || apt download prometheus; } && dpkg -x ./*.deb . && rm -r ./*.deb apt
-        "#;
-        let mut shell = Command::new("sh");
-        shell.args(["-c", script]).current_dir(&partial);
-        let output = Output::of(shell).await;
-        assert_eq!(output.code, Some(0), "put promtool on PATH; apt could not fetch it: {}", output.stderr);
-        let _ = fs::rename(&partial, &unpacked);
-    }
-    find().expect("promtool")
-}
-
 #[tokio::test]
 async fn promtool_accepts_the_alerts_and_each_fires_on_its_cause_only() {
-    let (s, promtool) = tokio::join!(Scenario::new(HEADROOM), promtool());
-    let promtool = promtool.to_str().unwrap();
+    // conda-forge's Prometheus lacks it, and newer Debian releases give it a package of its own.
+    let promtool = DebianProgram::find("promtool", &["promtool", "prometheus"]);
+    let (s, promtool) = tokio::join!(Scenario::new(HEADROOM), promtool);
+    let promtool = promtool.path.to_str().unwrap();
     s.run(promtool, &["check", "rules", &format!("{CHART}/files/alerts.yaml")]).await.ok();
     s.run(promtool, &["test", "rules", &format!("{ROOT}/tests/production/alerts.test.yaml")]).await.ok();
 }
