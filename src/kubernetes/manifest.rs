@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 
 use super::{
     FENCE_ANNOTATION,
-    trim::{POLICY, is_our_entry, items},
+    trim::{GUARD_MARK, POLICY, is_our_entry, items},
 };
 use crate::resize::step::Recipe;
 
@@ -48,7 +48,21 @@ impl Manifest {
         object.remove("status");
         // The items of a list come without these.
         object.extend([("apiVersion".into(), "apps/v1".into()), ("kind".into(), "StatefulSet".into())]);
-        Some(Self(set))
+        let successor = Self(set);
+        Some(match &recipe.guard {
+            Some(annotation) => successor.annotated(annotation, GUARD_MARK),
+            None => successor,
+        })
+    }
+
+    pub(super) fn annotated(&self, key: &str, value: &str) -> Self {
+        let mut set = self.0.clone();
+        if let Some(Value::Object(metadata)) = set.get_mut("metadata")
+            && let Value::Object(annotations) = metadata.entry("annotations").or_insert(json!({}))
+        {
+            annotations.insert(key.into(), value.into());
+        }
+        Self(set)
     }
 
     pub fn from_stored(text: &str) -> Option<Self> {
@@ -73,8 +87,17 @@ impl Manifest {
         &self.0["metadata"]["managedFields"]
     }
 
-    pub(super) fn has_pod_template_of(&self, set: &Value) -> bool {
-        self.0["spec"]["template"] == set["spec"]["template"]
+    /// Fewer replicas or another retention policy cost pods and claims as surely as another template.
+    pub(super) fn has_spec_of(&self, set: &Value) -> bool {
+        let spec = |set: &Value| {
+            let mut spec = set["spec"].clone();
+            // Of a claim template only the name bears on the pods, and Kubernetes respells sizes.
+            if let Some(Value::Array(templates)) = spec.get_mut("volumeClaimTemplates") {
+                templates.iter_mut().for_each(|template| *template = template["metadata"]["name"].clone());
+            }
+            spec
+        };
+        spec(&self.0) == spec(set)
     }
 }
 
@@ -111,6 +134,7 @@ mod tests {
             template: "data".into(),
             size: Size::from_gib(2),
             restore_policy: Some(vec!["helm".into()]),
+            guard: None,
         };
 
         let manifest = Manifest::successor(&live, &recipe).unwrap();

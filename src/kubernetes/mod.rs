@@ -11,6 +11,8 @@ mod discovery;
 mod events;
 mod live;
 mod manifest;
+mod orphans;
+mod probe;
 mod reader;
 mod trim;
 mod watch;

@@ -9,7 +9,12 @@ use futures::future::try_join_all;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Error, Kubernetes, Purpose, api::collection, cache::News, trim};
+use super::{
+    Error, Kubernetes, Purpose,
+    api::collection,
+    cache::News,
+    trim::{self, is_name},
+};
 use crate::resize::{
     cluster::Cluster,
     inventory::{Inventory, Kind, Object},
@@ -236,10 +241,4 @@ impl<'a> Reader<'a> {
         let revision = self.kubernetes.api.find(&path).await?.map(|raw| trim::meta(&raw));
         Ok(revision.is_some_and(|revision| revision.owners.is_empty() && !revision.deleting))
     }
-}
-
-/// Whether text from an object can go into a path. The beta class annotation, for one, can hold anything.
-fn is_name(text: &str) -> bool {
-    text.starts_with(char::is_alphanumeric)
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
 }

@@ -1,6 +1,6 @@
 //! Turns actions into requests. No choice is made here.
 
-use std::{borrow::Cow, collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use http::Method;
 use serde_json::{Value, json};
@@ -42,12 +42,16 @@ struct Write<'a> {
     target: String,
     media_type: &'static str,
     body: Value,
-    /// For a dry run of a create: what must come back with its pod template unchanged.
-    probe: Option<Cow<'a, Manifest>>,
+    /// For a dry run of a create: what must come back with its spec unchanged.
+    probe: Option<&'a Manifest>,
 }
 
 impl Kubernetes {
     pub async fn send(&self, action: &Action, terms: Terms<'_>) -> Sent {
+        if let Action::Probe { set, recipe } = action {
+            let Some(raw) = terms.raw_sets.get(&set.meta.name) else { return Sent::Conflict };
+            return self.probe(terms.namespace, set, raw, recipe).await;
+        }
         let Some((write, resource)) = self
             .prepare(action, terms)
             .and_then(|write| self.kinds.get(write.kind).map(|resource| (write, resource)))
@@ -80,9 +84,7 @@ impl Kubernetes {
             })
             .await
         {
-            Ok(answer) if write.probe.is_some_and(|manifest| !manifest.has_pod_template_of(&answer)) => {
-                Sent::Altered
-            }
+            Ok(answer) if write.probe.is_some_and(|manifest| !manifest.has_spec_of(&answer)) => Sent::Altered,
             Ok(answer) => {
                 if !dry_run && answer["kind"] != "Status" {
                     self.cache.learn(write.kind, &answer, News::Written);
@@ -100,7 +102,7 @@ impl Kubernetes {
             |on: &bool| json!({"metadata": {"annotations": {FENCE_ANNOTATION: on.then_some("true")}}});
         let references = |reference: Value| json!({"metadata": {"ownerReferences": [reference]}});
         Some(match action {
-            Action::ModifyDisk { .. } | Action::TakeTurn => return None,
+            Action::ModifyDisk { .. } | Action::TakeTurn | Action::Probe { .. } => return None,
             Action::Request { claim, size } => patch(
                 Kind::Claim,
                 &claim.meta,
@@ -115,14 +117,7 @@ impl Kubernetes {
                 let status = json!({"allocatedResources": {"storage": size.to_string()}, "allocatedResourceStatuses": {"storage": "NodeResizePending"}});
                 patch(Kind::Claim, &claim.meta, "/status", json!({"status": status}))
             }
-            Action::Probe { set, recipe } => {
-                let manifest = Manifest::successor(terms.raw_sets.get(&set.meta.name)?, recipe)?;
-                let write = create(&manifest, &unused_name(&set.meta.name));
-                Write { probe: Some(Cow::Owned(manifest)), ..write }
-            }
-            Action::ProbeCopy { set } => {
-                Write { probe: terms.copy.map(Cow::Borrowed), ..create(terms.copy?, &set.meta.name) }
-            }
+            Action::ProbeCopy { set } => Write { probe: terms.copy, ..create(terms.copy?, &set.meta.name) },
             Action::Create { set } => create(terms.copy?, &set.meta.name),
             Action::Delete { set, .. } => Write {
                 kind: Kind::StatefulSet,
@@ -206,12 +201,6 @@ fn create(manifest: &Manifest, name: &str) -> Write<'static> {
     }
 }
 
-/// Keeps the start of the name, for rules that go by it, and stays within what a name may be.
-fn unused_name(name: &str) -> String {
-    let start: String = name.chars().take(44).collect();
-    format!("{}-{:06x}", start.trim_end_matches('.'), fastrand::u32(..1 << 24))
-}
-
 /// A JSON patch of the size and the pause flag, and of nothing else.
 fn operations(ResourcePatch { definition, resource, size, flag }: &ResourcePatch) -> Value {
     let mut operations =
@@ -232,7 +221,7 @@ fn operations(ResourcePatch { definition, resource, size, flag }: &ResourcePatch
     operations.into()
 }
 
-fn classify(error: &Error) -> Sent {
+pub(super) fn classify(error: &Error) -> Sent {
     let message = error.to_string();
     // These 422s are preconditions too: a JSON patch that no longer fits, and another object under the name.
     let outdated = ["rejected our request due to an error in our request", "metadata.uid: Invalid value"]

@@ -264,6 +264,12 @@ pub struct Replacement {
     /// One look has found neither a set nor anything orphaned.
     #[serde(default)]
     pub missed: bool,
+    /// The name and UID of each pod that it had.
+    #[serde(default)]
+    pub pods: Vec<(String, String)>,
+    /// The successor has been seen with those pods, or their loss has been noted.
+    #[serde(default)]
+    pub adopted: bool,
     /// When its `currentRevision` was put back, each time.
     pub revision_writes: Vec<Timestamp>,
 }
@@ -300,6 +306,13 @@ impl Progress {
             OwnerStep::Replace => self.notice(
                 Notice::StatefulsetNotReplaced,
                 format!("the StatefulSet keeps its old size, so new replicas will start small: {cause}"),
+            ),
+            OwnerStep::PauseAndReplace => self.notice(
+                Notice::OwnerLeftAlone,
+                format!(
+                    "the operator's resource keeps its old size, so new replicas will start small. Do not raise it by hand, \
+                     which can cost the pods and their claims. It was left because {cause}"
+                ),
             ),
             _ => self.notice(
                 Notice::OwnerLeftAlone,

@@ -45,7 +45,7 @@ reasons! {
     Failure {
         ClusterDeleted, ClaimDeleted, ClaimReplaced, NamespaceDeleted, ResizeInfeasible, ClassNotExpandable,
         KubernetesRefused, OwnerReverted, UnsafeForOwner, NotAnEbsVolume, DiskNotFound, EbsModificationFailed,
-        EbsPermissionDenied, EbsRefused, Abandoned,
+        EbsPermissionDenied, EbsRefused, Abandoned, PodsLost,
     }
 }
 
@@ -54,7 +54,7 @@ reasons! {
     Notice {
         NothingToDo, DecimalSize, SizeRounded, ClaimAlreadyLarger, LeftoverClaims, ClaimUnbound, RequestLowered,
         RequestUnchanged, UpdateSource, OwnerLeftAlone, StatefulsetNotReplaced, OwnerReverted, RetentionChanged,
-        PodTemplateChanged, PodsMayRestart, EbsCooldown, Cancelled,
+        PodTemplateChanged, PodsMayRestart, PodsLost, EbsCooldown, Cancelled,
     }
 }
 

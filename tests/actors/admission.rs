@@ -52,6 +52,7 @@ async fn a_pod_template_that_admission_changes_in_the_create_itself_is_reported(
     s.mutate("statefulsets", IMAGE, "mirror.example.com/db").await;
     assert!(create.go_on().await);
 
-    assert_mentions(notice(&service.succeeded(&plan).await, "POD_TEMPLATE_CHANGED"), "may restart");
+    assert_mentions(&service.failed(&plan, "PODS_LOST").await, "db-0");
+    assert_mentions(notice(&service.plan(&plan.id).await, "POD_TEMPLATE_CHANGED"), "may restart");
     assert_eq!(s.declared("db", "data").await, 15 * GI);
 }

@@ -8,6 +8,7 @@ mod listing;
 mod pause;
 mod procedures;
 mod refusals;
+mod stale;
 
 use std::{collections::BTreeMap, time::Instant};
 

@@ -7,6 +7,7 @@ mod gap;
 mod helm;
 mod limits;
 mod listing;
+mod orphans;
 mod progress;
 mod refusals;
 mod repeats;

@@ -118,7 +118,9 @@ impl World {
         );
         let earlier =
             |(plan, old): &(usize, Arc<StatefulSet>)| *plan == write.plan && old.meta.name == set.meta.name;
-        assert!(!self.facts.orphaned.iter().any(earlier), "one plan deleted a set twice");
+        // Under a pause, a set that someone made again at the old size is replaced in its turn.
+        let made_again = self.setup.operator == Some(Operator::Pausable) && self.facts.changed.is_some();
+        assert!(made_again || !self.facts.orphaned.iter().any(earlier), "one plan deleted a set twice");
         assert!(!set.deletes_claims, "deleted with whenDeleted: Delete");
         if let Some((rule @ (Rule::RefuseCreates | Rule::AlterCreates), since, until)) = self.admission.0 {
             assert!(since >= write.leased || until <= self.now, "deleted in spite of {rule:?}");
@@ -239,6 +241,7 @@ impl World {
             Some(Failure::ClassNotExpandable) => {
                 !self.setup.expandable && progress.owner.step == OwnerStep::Delegate
             }
+            Some(Failure::PodsLost) => facts.changed.is_some() || facts.obstructed,
             Some(Failure::OwnerReverted) => facts.reverted,
             // A stale describe hid that an earlier plan had made the disk larger still.
             Some(Failure::EbsRefused) => index > 0,

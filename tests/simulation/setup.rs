@@ -82,7 +82,7 @@ impl Setup {
     pub fn owners(&self) -> &'static Owners {
         static OWNERS: LazyLock<[Owners; 3]> = LazyLock::new(|| {
             [
-                "pause-and-replace\n    pause: {field: spec.paused, value: true}",
+                "pause-and-replace\n    pause: {field: spec.paused, value: true, when_stale: fails}",
                 "claims-then-resource",
                 "resource-only",
             ]

@@ -9,6 +9,10 @@ namespaces: []
 # role has neither, and only the claims grow.
 replaceStatefulSets: true
 
+# An admission policy that keeps the Prometheus operator from deleting a StatefulSet which Headroom
+# has just replaced. It needs Kubernetes 1.30. Without it, only a Prometheus's claims grow.
+deleteGuard: true
+
 # Refuse any target above this size, such as 16Ti.
 maxSize: ""
 

@@ -10,9 +10,9 @@ mod storage;
 use serde_json::Value;
 
 pub use self::{
-    json::{items, text},
+    json::{is_name, items, text},
     meta::{brief_meta, is_our_entry, meta},
-    sets::POLICY,
+    sets::{GUARD_MARK, POLICY},
 };
 use crate::resize::{
     inventory::{Kind, Object},

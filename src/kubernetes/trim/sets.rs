@@ -8,6 +8,8 @@ use super::{
 };
 use crate::resize::objects::{StatefulSet, Template};
 
+/// The value of an annotation for which the chart's delete guard protects a StatefulSet.
+pub const GUARD_MARK: &str = "headroom.io/awaiting-operator";
 pub const POLICY: &str = "persistentVolumeClaimRetentionPolicy";
 
 pub fn stateful_set(raw: &Value) -> StatefulSet {
@@ -38,6 +40,8 @@ pub fn stateful_set(raw: &Value) -> StatefulSet {
             .any(|entry| !is_our_entry(entry)),
         written_by_us: items(&metadata["managedFields"]).any(is_our_entry),
         keep: keeps("annotations") || keeps("labels"),
+        awaits_operator: (metadata["annotations"].as_object().into_iter().flatten())
+            .any(|(_, value)| value == GUARD_MARK),
         finalizers: items(&metadata["finalizers"]).map(text).collect(),
         partition: (strategy["type"] != "OnDelete")
             .then(|| count(&strategy["rollingUpdate"]["partition"]).unwrap_or(0)),

@@ -190,9 +190,10 @@ impl Draft {
                     format!("Kubernetes refuses to {}: {message}", action.describe())
                 }
                 Sent::Altered => format!(
-                    "admission would change the pod template of {}, which would restart every pod",
+                    "admission would change the pod template or the spec of {}, which could restart its pods",
                     action.object()
                 ),
+                Sent::Unsafe(cause) => cause.clone(),
                 // The worker asks again before it deletes, and a full disk should not wait for that answer.
                 Sent::Unknown(cause) if !matches!(action, Action::Probe { .. }) => {
                     return Err(Refusal::new(

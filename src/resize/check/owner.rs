@@ -50,7 +50,10 @@ pub fn decide(
                 match (operator.reason_to_leave(), definition.procedure) {
                     (Some((notice, why)), _) => progress.notice(notice, why),
                     (None, Procedure::PauseAndReplace) => {
-                        replace(progress, OwnerStep::PauseAndReplace, cluster, volume, policy)
+                        replace(progress, OwnerStep::PauseAndReplace, cluster, volume, policy);
+                        if let Some(cause) = definition.why_pausing_is_unsafe() {
+                            progress.skip_owner(&cause);
+                        }
                     }
                     (None, _) => progress.owner.step = OwnerStep::Raise,
                 }
@@ -204,7 +207,7 @@ pub fn rehearsals(plan: &Plan, cluster: &Cluster, volume: &Volume) -> Vec<Action
         let present = cluster.templates(volume).filter(|(workload, ..)| !workload.missing);
         actions.extend(present.map(|(workload, template, _)| Action::Probe {
             set: workload.set.clone(),
-            recipe: step::recipe(template, target),
+            recipe: step::recipe(cluster, template, target),
         }));
     }
     actions

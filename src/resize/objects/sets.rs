@@ -23,6 +23,8 @@ pub struct StatefulSet {
     pub written_by_us: bool,
     /// Marked `headroom.io/keep-statefulset`.
     pub keep: bool,
+    /// Still has the mark that keeps its operator from deleting it; see `deploy/helm/headroom/templates/guard.yaml`.
+    pub awaits_operator: bool,
     pub finalizers: Vec<String>,
     /// `None` for the `OnDelete` strategy.
     pub partition: Option<u32>,

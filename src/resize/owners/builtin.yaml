@@ -100,6 +100,7 @@ owners:
     pause: &paused
       field: spec.paused
       value: true
+      when_stale: {deletes-set: prometheus-operator-input-hash}
     labels:
       operator.prometheus.io/name: "{name}"
       prometheus: "{name}"

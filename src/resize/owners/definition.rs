@@ -104,6 +104,28 @@ pub struct Pause {
     pub parent: Vec<String>,
     pub key: String,
     pub value: Value,
+    /// `None` where the file does not say.
+    pub when_stale: Option<WhenStale>,
+}
+
+/// What a reconcile that began before the pause does when it meets a StatefulSet of the new size.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum WhenStale {
+    /// Its update is refused, and it leaves the set as it is.
+    Fails,
+    /// It deletes the set. This is an annotation of the set that the operator writes with every update.
+    DeletesSet(String),
+}
+
+impl Pause {
+    /// The annotation that takes the mark for the chart's delete guard.
+    pub fn guard(&self) -> Option<&str> {
+        match &self.when_stale {
+            Some(WhenStale::DeletesSet(annotation)) => Some(annotation),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Deserialize)]
@@ -113,14 +135,20 @@ struct PauseFormat {
     label: Option<String>,
     annotation: Option<String>,
     value: Value,
+    when_stale: Option<WhenStale>,
 }
 
 impl TryFrom<PauseFormat> for Pause {
     type Error = &'static str;
 
-    fn try_from(PauseFormat { field, label, annotation, value }: PauseFormat) -> Result<Self, Self::Error> {
+    fn try_from(
+        PauseFormat { field, label, annotation, value, when_stale }: PauseFormat,
+    ) -> Result<Self, Self::Error> {
         if !(value.is_string() || value.is_boolean() || value.is_number()) {
             return Err("pause.value must be a string, a number, true or false");
+        }
+        if matches!(&when_stale, Some(WhenStale::DeletesSet(key)) if !is_label(key)) {
+            return Err("pause.when_stale names a key that no annotation can have");
         }
         let text = Value::from(scalar(&value).unwrap_or_else(|| value.to_string()));
         let metadata = |map: &str| vec!["metadata".to_owned(), map.to_owned()];
@@ -128,13 +156,15 @@ impl TryFrom<PauseFormat> for Pause {
             (Some(path), None, None) => {
                 let mut parent = path.keys().unwrap_or_default();
                 let key = parent.pop().ok_or("pause.field cannot pick from a list")?;
-                Ok(Self { parent, key, value })
+                Ok(Self { parent, key, value, when_stale })
             }
             (None, Some(key), None) | (None, None, Some(key)) if !is_label(&key) => {
                 Err("pause names a key that no label or annotation can have")
             }
-            (None, Some(key), None) => Ok(Self { parent: metadata("labels"), key, value: text }),
-            (None, None, Some(key)) => Ok(Self { parent: metadata("annotations"), key, value: text }),
+            (None, Some(key), None) => Ok(Self { parent: metadata("labels"), key, value: text, when_stale }),
+            (None, None, Some(key)) => {
+                Ok(Self { parent: metadata("annotations"), key, value: text, when_stale })
+            }
             _ => Err("pause needs exactly one of field, label and annotation"),
         }
     }
@@ -147,6 +177,16 @@ impl Definition {
 
     pub fn is_paused(&self, resource: &Resource) -> bool {
         self.pause.as_ref().is_some_and(|pause| resource.flag.as_ref() == Some(&pause.value))
+    }
+
+    /// A pause does not end a reconcile that is under way, so it must be known what that one does.
+    pub fn why_pausing_is_unsafe(&self) -> Option<String> {
+        self.pause.as_ref().filter(|pause| pause.when_stale.is_none()).map(|_| {
+            format!(
+                "the owners file does not say, in pause.when_stale, what {} does to a replaced StatefulSet before it has seen the pause",
+                self.operator
+            )
+        })
     }
 
     pub(super) fn is(&self, group: &str, kind: &str) -> bool {

@@ -35,7 +35,7 @@ pub enum Action {
         claim: Arc<Claim>,
         size: Size,
     },
-    /// Dry-runs the create of the set's successor under an unused name.
+    /// Dry-runs the create of the set's successor, and checks that its pods are safe without an owner.
     Probe {
         set: Arc<StatefulSet>,
         recipe: Recipe,
@@ -108,6 +108,8 @@ pub struct Recipe {
     pub size: Size,
     /// Put `whenDeleted: Delete` back, owned by these field managers.
     pub restore_policy: Option<Vec<String>>,
+    /// The operator's annotation that takes the mark for the chart's delete guard.
+    pub guard: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -132,8 +134,10 @@ pub enum Sent {
     },
     /// It may or may not have happened.
     Unknown(String),
-    /// A dry run passed, but admission changed the pod template.
+    /// A dry run passed, but admission changed the set's spec.
     Altered,
+    /// A probe found that replacing the set could cost a pod, for this cause.
+    Unsafe(String),
     Ebs(Fault),
     /// Not sent, and not to be before the given time.
     Withheld(Option<Timestamp>),

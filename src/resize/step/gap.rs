@@ -138,6 +138,14 @@ impl<'a> Step<'a> {
             if new.written_by_us {
                 self.require([Action::RestoreFields { set: new.clone() }])?;
             }
+            if new.awaits_operator && self.progress.owner.retention.is_some() {
+                let message = format!(
+                    "StatefulSet {} has whenDeleted: Retain until its operator next updates it; \
+                     claims that a scale-down left may stay without an owner",
+                    new.meta.name
+                );
+                self.progress.notice(Notice::RetentionChanged, message);
+            }
             self.restore_retention()?;
             replacement.stage = Stage::Adopting;
         }
@@ -176,6 +184,9 @@ impl<'a> Step<'a> {
                 );
                 self.progress.notice(Notice::PodTemplateChanged, message);
             }
+            self.check_pods(replacement)?;
+            let stored = self.progress.owner.replacements.iter_mut();
+            stored.filter(|it| it.set.meta.uid == old.meta.uid).for_each(|it| it.adopted = true);
         }
         Continue(())
     }

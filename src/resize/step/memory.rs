@@ -75,9 +75,10 @@ impl Memory {
                     );
                 }
             }
+            Sent::Unsafe(cause) => self.refused(plan, action, false, cause),
             Sent::Altered => {
                 let cause = format!(
-                    "admission would change the pod template of {}, which would restart every pod",
+                    "admission would change the pod template or the spec of {}, which could restart its pods",
                     action.object()
                 );
                 self.refused(plan, action, false, &cause);

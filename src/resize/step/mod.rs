@@ -6,6 +6,7 @@
 mod action;
 mod claims;
 mod gap;
+mod kept;
 mod memory;
 mod owner;
 mod replace;
@@ -197,7 +198,12 @@ impl Step<'_> {
                 "the plan has no next step; please report this",
             )));
         }
-        Continue(Stop::Next(Next::End(State::Succeeded)))
+        self.fail_if_pods_were_lost()?;
+        Continue(Stop::Next(Next::End(if self.progress.error.is_some() {
+            State::Failed
+        } else {
+            State::Succeeded
+        })))
     }
 
     /// Leaves the cluster consistent and stops.
@@ -237,6 +243,7 @@ impl Step<'_> {
             }
         }
         self.confirm()?;
+        self.fail_if_pods_were_lost()?;
         Continue(self.ending())
     }
 

@@ -12,6 +12,10 @@ use crate::resize::{
     size::Size,
 };
 
+/// A reconcile that began before the pause can fill the gap with a set of the old size, which must then
+/// be replaced in its turn. Anything that does so again and again is not that.
+const MOST_REPLACEMENTS: usize = 3;
+
 /// The patch that raises a resource's size and, for an operator that needs it, pauses it.
 pub fn raise(
     definition: &Arc<Definition>,
@@ -113,7 +117,7 @@ impl Step<'_> {
 
     fn replace_unmanaged(&mut self, cluster: &Cluster, volume: &Volume) -> Flow {
         for (workload, template, size) in cluster.templates(volume) {
-            if size >= self.plan.intent.target || self.has_replaced(workload) {
+            if size >= self.plan.intent.target || self.times_replaced(workload) > 0 {
                 continue;
             }
             let managed = cluster
@@ -124,7 +128,7 @@ impl Step<'_> {
                 return self.skip(&cause);
             }
             self.await_rollout(workload)?;
-            self.replace(workload, template)?;
+            self.replace(cluster, workload, template)?;
         }
         Continue(())
     }
@@ -180,6 +184,9 @@ impl Step<'_> {
             return Continue(());
         }
 
+        if let Some(cause) = definition.why_pausing_is_unsafe() {
+            return self.skip(&cause);
+        }
         // An early end restores what was there, which must be a state that is safe to unpause into.
         if let Some(cause) = disagreement(cluster, volume).filter(|_| !definition.is_paused(resource)) {
             return self.skip(&cause);
@@ -191,12 +198,28 @@ impl Step<'_> {
             if let Some(cause) = larger.or_else(|| obstacle(&workload.set)) {
                 return self.skip(&cause);
             }
+            // An operator that is a whole resize behind could make a set of one old size and then
+            // delete it for being of another.
+            if workload.set.awaits_operator {
+                let why = format!(
+                    "{} has not updated StatefulSet {} since its last resize",
+                    definition.operator, workload.set.meta.name
+                );
+                if definition.is_paused(resource) {
+                    return self.skip(&format!("{why}, and is paused"));
+                }
+                return pause(
+                    Blocker::OperatorNotReacting,
+                    Pace::Watched,
+                    format!("{why}; check that it runs"),
+                );
+            }
             self.await_rollout(workload)?;
             self.await_quiet(workload)?;
         }
         self.confirm()?;
         for (workload, template, _) in cluster.templates(volume) {
-            self.probe(workload, template)?;
+            self.probe(cluster, workload, template)?;
         }
         let Some((action, field)) = raise(definition, resource, volume, target).zip(volume.field.as_ref())
         else {
@@ -216,7 +239,11 @@ impl Step<'_> {
         let target = self.plan.intent.target;
         for (workload, template, size) in cluster.templates(volume) {
             let paused_by_us = self.progress.owner.pause.as_ref().is_some_and(|paused| paused.applied);
-            if !paused_by_us || self.progress.owner.skipped || size >= target || self.has_replaced(workload) {
+            if !paused_by_us
+                || self.progress.owner.skipped
+                || size >= target
+                || self.times_replaced(workload) >= MOST_REPLACEMENTS
+            {
                 continue;
             }
             let reverted = volume.declared.is_some_and(|declared| declared < target);
@@ -246,7 +273,7 @@ impl Step<'_> {
                     format!("the operator stays paused until every shard is replaced, but {cause}"),
                 );
             }
-            self.replace(workload, template)?;
+            self.replace(cluster, workload, template)?;
         }
         Continue(())
     }

@@ -7,9 +7,9 @@ use std::{
 
 use jiff::SignedDuration;
 
-use super::{Action, Flow, Next, Recipe, Step, Stop, later, pause};
+use super::{Action, Flow, Next, Recipe, Step, Stop, kept::running_pods, later, pause};
 use crate::resize::{
-    cluster::Workload,
+    cluster::{Cluster, Owner, Workload},
     objects::{Meta, StatefulSet},
     plan::{Armed, Replacement, Retention, Stage},
     reason::{Blocker, Pace},
@@ -32,15 +32,20 @@ pub fn obstacle(set: &StatefulSet) -> Option<String> {
     ))
 }
 
-pub fn recipe(template: &str, size: Size) -> Recipe {
-    Recipe { template: template.into(), size, restore_policy: None }
+pub fn recipe(cluster: &Cluster, template: &str, size: Size) -> Recipe {
+    let guard = match &cluster.owner {
+        Owner::Operator(definition, _) => definition.pause.as_ref().and_then(|pause| pause.guard()),
+        _ => None,
+    };
+    Recipe { template: template.into(), size, restore_policy: None, guard: guard.map(String::from) }
 }
 
 impl Step<'_> {
-    /// A plan replaces a set at most once.
-    pub(super) fn has_replaced(&self, workload: &Workload) -> bool {
-        let mut replacements = self.progress.owner.replacements.iter();
-        replacements.any(|done| done.set.meta.name == workload.set.meta.name && done.stage > Stage::Saved)
+    pub(super) fn times_replaced(&self, workload: &Workload) -> usize {
+        let replacements = self.progress.owner.replacements.iter();
+        replacements
+            .filter(|done| done.set.meta.name == workload.set.meta.name && done.stage > Stage::Saved)
+            .count()
     }
 
     /// A new set takes its template for the current revision, so a rollout would lose its place.
@@ -101,21 +106,21 @@ impl Step<'_> {
         }
     }
 
-    fn recipe(&self, set: &StatefulSet, template: &str) -> Recipe {
-        let retention =
-            self.progress.owner.retention.as_ref().filter(|retention| retention.uid == set.meta.uid);
-        Recipe {
-            restore_policy: retention.map(|retention| retention.managers.clone()),
-            ..recipe(template, self.plan.intent.target)
-        }
+    fn recipe(&self, cluster: &Cluster, set: &StatefulSet, template: &str) -> Recipe {
+        let recipe = recipe(cluster, template, self.plan.intent.target);
+        // Under an operator that may yet delete the successor, the claims stay without an owner. The
+        // operator puts the policy back itself, in an update that it can make only at the new size.
+        let retention = (self.progress.owner.retention.as_ref())
+            .filter(|retention| retention.uid == set.meta.uid && recipe.guard.is_none());
+        Recipe { restore_policy: retention.map(|retention| retention.managers.clone()), ..recipe }
     }
 
-    pub(super) fn probe(&mut self, workload: &Workload, template: &str) -> Flow {
+    pub(super) fn probe(&mut self, cluster: &Cluster, workload: &Workload, template: &str) -> Flow {
         let set = &workload.set;
         if self.memory.probed.contains(&(set.meta.uid.clone(), set.meta.generation)) {
             return Continue(());
         }
-        self.require([Action::Probe { set: set.clone(), recipe: self.recipe(set, template) }])
+        self.require([Action::Probe { set: set.clone(), recipe: self.recipe(cluster, set, template) }])
     }
 
     /// Takes the cluster's turn and notes the version that the coming write depends on.
@@ -145,25 +150,29 @@ impl Step<'_> {
         Continue(())
     }
 
-    pub(super) fn replace(&mut self, workload: &Workload, template: &str) -> Flow {
+    pub(super) fn replace(&mut self, cluster: &Cluster, workload: &Workload, template: &str) -> Flow {
         let set = &workload.set;
         self.await_quiet(workload)?;
         self.confirm()?;
         self.fence_claims()?;
         self.unfence()?;
+        self.probe(cluster, workload, template)?;
         self.protect_claims(workload)?;
-        self.probe(workload, template)?;
 
-        let delete = Action::Delete { set: set.clone(), recipe: self.recipe(set, template) };
+        let delete = Action::Delete { set: set.clone(), recipe: self.recipe(cluster, set, template) };
         if !self.memory.setbacks.contains_key(&delete.key()) {
             self.arm(&set.meta)?;
             let replacements = &mut self.progress.owner.replacements;
             replacements.retain(|earlier| earlier.stage > Stage::Saved);
+            let of_this_set = |earlier: &&mut Replacement| earlier.set.meta.name == set.meta.name;
+            replacements.iter_mut().filter(of_this_set).for_each(|earlier| earlier.stage = Stage::Done);
             replacements.push(Replacement {
                 set: set.clone(),
                 stage: Stage::Saved,
                 successor: None,
                 missed: false,
+                pods: running_pods(workload),
+                adopted: false,
                 revision_writes: Vec::new(),
             });
         }

@@ -25,8 +25,14 @@ impl Scenario {
 
     /// Sets a string at a JSON pointer whenever the service creates a `resource`. Returns the rule's name.
     pub async fn mutate(&self, resource: &str, pointer: &str, value: &str) -> String {
-        let pointer = format!("{IS_PROBE} ? '/data/mark' : '{pointer}'");
-        let expression = format!("[JSONPatch{{op: 'add', path: {pointer}, value: '{value}'}}]");
+        self.mutate_with(resource, pointer, &format!("'{value}'")).await
+    }
+
+    /// The same with the value of a CEL expression.
+    pub async fn mutate_with(&self, resource: &str, pointer: &str, value: &str) -> String {
+        let expression = format!(
+            "{IS_PROBE} ? [JSONPatch{{op: 'add', path: '/data/mark', value: 'yes'}}] : [JSONPatch{{op: 'add', path: '{pointer}', value: {value}}}]"
+        );
         let policy = json!({
             "reinvocationPolicy": "Never",
             "mutations": [{"patchType": "JSONPatch", "jsonPatch": {"expression": expression}}],

@@ -60,7 +60,10 @@ impl ControlPlane {
             .await?;
 
         let (serving, signing) = (authority.server(&["127.0.0.1", "localhost"]), new_key());
-        let token_lines = USERS.map(|(user, group)| format!("{},{user},{user},{group}\n", tokens[user]));
+        let token_lines = USERS.map(|(user, group)| {
+            let name = if user == "controller-manager" { "system:kube-controller-manager" } else { user };
+            format!("{},{name},{user},{group}\n", tokens[user])
+        });
         let mut command = enclosure.command(api_server);
         for (flag, contents) in [
             ("tls-cert-file", serving.pem),

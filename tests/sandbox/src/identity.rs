@@ -6,7 +6,7 @@ use std::{collections::HashMap, sync::Arc};
 use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
-use crate::{ControlPlane, Output, kubernetes::text, process::Enclosure, tool, until};
+use crate::{ControlPlane, Output, StatefulSet, kubernetes::text, process::Enclosure, tool, until};
 
 /// The chart's directory.
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../../deploy/helm/headroom");
@@ -54,6 +54,16 @@ impl Identities {
             admin.create(review.clone()).await["status"]["allowed"] == true
         })
         .await;
+        if is_guarded(values) {
+            let served = values["namespaces"][0].as_str().unwrap_or(&namespace);
+            let path = format!("/apis/apps/v1/namespaces/{served}/statefulsets?dryRun=All");
+            let probe = Value::from(StatefulSet::new("probe").annotation("headroom.io/guard-probe", "true"));
+            until("the delete guard to take effect", || async {
+                let answer = admin.request("POST", &path, Some(&probe)).await;
+                matches!(answer, Err(kube::Error::Api(status)) if status.code == 403)
+            })
+            .await;
+        }
         let identity = Identity { user, token: admin.token_for("headroom").await };
         made.insert(values.to_string(), identity.clone());
         identity
@@ -62,11 +72,19 @@ impl Identities {
     async fn render(&self, namespace: &str, values: &Value) -> Vec<Value> {
         let mut helm = self.enclosure.command(tool("helm").await);
         helm.args(["template", CHART, "--show-only=templates/identity.yaml", "--kube-version=1.34.0"]);
+        if is_guarded(values) {
+            helm.arg("--show-only=templates/guard.yaml");
+        }
         // With a certificate from elsewhere, Helm spends no time on keys.
         helm.args(["--namespace", namespace, "--set=tls.source=secret,tls.secretName=unused,tls.ca=unused"]);
         helm.arg("--set-json").arg(values.to_string());
         objects(&Output::of(helm).await.ok())
     }
+}
+
+/// The guard covers every namespace, so a test of its absence needs a sandbox of its own.
+fn is_guarded(values: &Value) -> bool {
+    values["deleteGuard"] != false && values["replaceStatefulSets"] != false
 }
 
 /// The objects in what Helm printed.

@@ -35,6 +35,7 @@ impl Default for Options {
     fn default() -> Self {
         let controllers = vec![
             "clusterrole-aggregation-controller",
+            "daemonset-controller",
             "deployment-controller",
             "garbage-collector-controller",
             "namespace-controller",

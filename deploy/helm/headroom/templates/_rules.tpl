@@ -30,6 +30,19 @@
 - apiGroups: [apps]
   resources: [controllerrevisions]
   verbs: [get]
+# To see that no other controller would adopt the pods of a StatefulSet that is being replaced.
+- apiGroups: [apps]
+  resources: [daemonsets, replicasets]
+  verbs: [list]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [replicationcontrollers]
+  verbs: [list]
+- apiGroups: [apps.kruise.io]
+  resources: [clonesets, daemonsets, statefulsets]
+  verbs: [list]
 {{- if include "headroom.onOpenShift" . }}
 # OpenShift asks for this of whoever creates an object that blocks its owner's deletion.
 - apiGroups: [monitoring.coreos.com]

@@ -5,6 +5,7 @@
 
 mod blueprint;
 mod pass;
+mod prometheus;
 mod running;
 mod with_sets;
 mod without_sets;

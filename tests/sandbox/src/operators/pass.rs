@@ -21,6 +21,9 @@ pub struct Memory {
     pub harm: BTreeSet<String>,
     /// The StatefulSets that it has deleted itself, in order to make them again.
     pub replacing: BTreeSet<String>,
+    /// The resource as it last saw it, while its watch is late.
+    pub stale: Option<Value>,
+    pub refused_deletes: u32,
 }
 
 pub struct Pass<'a> {
@@ -73,6 +76,7 @@ impl<'a> Pass<'a> {
             let resource = kubernetes.request("GET", &path, None).await?;
             let (sets, claims, pods) = tokio::try_join!(of("sts"), of("pvc"), of("pod"))?;
             if kubernetes.request("GET", &path, None).await? == resource {
+                let resource = memory.stale.clone().unwrap_or(resource);
                 return Ok(Self {
                     blueprint,
                     memory,

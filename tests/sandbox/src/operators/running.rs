@@ -151,6 +151,22 @@ impl Operated {
         self.reconcile_until(|_| true).await;
     }
 
+    /// Makes its watch of the resource late: it goes on reconciling what is there now, until [`Self::catch_up`].
+    pub async fn fall_behind(&self) {
+        self.state.memory.lock().await.stale = Some(self.resource().await);
+    }
+
+    pub async fn catch_up(&self) {
+        self.state.memory.lock().await.stale = None;
+        self.reconcile_until(|_| true).await;
+    }
+
+    /// How often admission has kept it from deleting a StatefulSet.
+    pub async fn refused_deletes(&self) -> u32 {
+        self.reconcile_until(|_| true).await;
+        self.state.memory.lock().await.refused_deletes
+    }
+
     pub async fn resource(&self) -> Value {
         self.kubernetes.get(self.operator.plural(), &self.name).await
     }

@@ -2,10 +2,7 @@
 
 use serde_json::json;
 
-use super::{
-    Operator,
-    pass::{Found, Pass, REQUEST, Wanted, name_of},
-};
+use super::pass::{Found, Pass, REQUEST, Wanted, name_of};
 use crate::{
     GI, bytes_at,
     kubernetes::{items, text},
@@ -95,30 +92,6 @@ impl Pass<'_> {
                     self.create_set(&wanted).await?;
                 }
             },
-        }
-        Ok(())
-    }
-
-    pub(super) async fn prometheus(&mut self) -> kube::Result<()> {
-        let stem = format!("{}-{}", self.blueprint.operator.kind().to_lowercase(), self.blueprint.name);
-        for shard in 0..self.count("shards") {
-            let wanted = Wanted {
-                name: if shard == 0 { stem.clone() } else { format!("{stem}-shard-{shard}") },
-                replicas: self.count("replicas"),
-                templates: Vec::from_iter((self.size() > 0).then(|| (format!("{stem}-db"), self.size()))),
-                label: (self.blueprint.operator == Operator::Prometheus)
-                    .then(|| ("operator.prometheus.io/shard", shard.to_string())),
-            };
-            match self.set(&wanted) {
-                _ if self.resource["spec"]["paused"] == true => {}
-                Found::Going => {}
-                Found::Missing => self.create_set(&wanted).await?,
-                Found::Same(set) => self.scale(&set, wanted.replicas).await?,
-                Found::Smaller(set) | Found::Larger(set) => {
-                    self.harm("deleted a StatefulSet with its pods");
-                    self.delete_set(&set, "Foreground").await?;
-                }
-            }
         }
         Ok(())
     }
