@@ -119,6 +119,7 @@ impl Service {
             )
         });
 
+        self.intake.kubernetes.recall_source_settings(&mut found).await;
         let ids: Vec<_> = found.iter().map(|cluster| &cluster.id).collect();
         let mut plans = self.intake.store.active_plan_ids(&ids).await?;
         let why_not = |cluster: &Cluster, volume: &Volume| match self.intake.mode {

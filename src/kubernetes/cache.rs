@@ -15,6 +15,7 @@ use crate::resize::{
     inventory::{Inventory, Kind, Object},
     objects::{Meta, StatefulSet, Version},
     owners::Owners,
+    sources::Sources,
     world::World,
 };
 
@@ -22,6 +23,7 @@ static EMPTY: Inventory = Inventory::EMPTY;
 
 pub struct Cache {
     owners: Arc<Owners>,
+    sources: Sources,
     /// Each namespace has watches of its own.
     per_namespace: bool,
     state: RwLock<State>,
@@ -51,9 +53,10 @@ pub enum News {
 }
 
 impl Cache {
-    pub fn new(owners: Arc<Owners>, per_namespace: bool) -> Self {
+    pub fn new(owners: Arc<Owners>, sources: Sources, per_namespace: bool) -> Self {
         Self {
             owners,
+            sources,
             per_namespace,
             state: RwLock::default(),
             ready: watch::Sender::new(false),
@@ -95,7 +98,7 @@ impl Cache {
     /// Takes in an object and returns its trimmed form. Reads and writes go through here too, so that
     /// a plan never sees the cache from before its own last look.
     pub(super) fn learn(&self, kind: Kind, raw: &Value, news: News) -> Option<Object> {
-        let object = trim::object(kind, raw, &self.owners).filter(|_| news != News::Deleted);
+        let object = trim::object(kind, raw, &self.owners, &self.sources).filter(|_| news != News::Deleted);
         let Meta { name, version, .. } = trim::brief_meta(raw);
         let namespace = trim::text(&raw["metadata"]["namespace"]);
 

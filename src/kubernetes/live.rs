@@ -106,6 +106,14 @@ impl Kubernetes {
         });
         look.namespace_going = !intact && self.is_going(&id.namespace).await?;
         look.cluster = reader.world(ghosts, |world| world.cluster(id));
+        if let Some(cluster) = &mut look.cluster {
+            // Nothing may hold up the plan that has a StatefulSet to put back.
+            if !matches!(purpose, Purpose::Run(_))
+                || cluster.workloads.iter().all(|workload| !workload.missing)
+            {
+                self.read_source_settings(cluster).await;
+            }
+        }
         look.raw_sets = reader.raw_sets.into_inner();
         Ok(look)
     }

@@ -9,11 +9,13 @@ mod changes;
 mod connections;
 mod discovery;
 mod events;
+mod field_owner;
 mod live;
 mod manifest;
 mod orphans;
 mod probe;
 mod reader;
+mod source_settings;
 mod trim;
 mod watch;
 mod watch_health;
@@ -33,7 +35,7 @@ pub use self::{
     manifest::Manifest,
     write::Terms,
 };
-use crate::resize::owners::Owners;
+use crate::resize::{owners::Owners, sources::Sources};
 
 const FIELD_MANAGER: &str = "headroom";
 const FENCE_ANNOTATION: &str = "headroom.io/fence";
@@ -45,6 +47,7 @@ pub struct Kubernetes {
     /// Of the watches that Headroom cannot work without.
     watches: Mutex<Vec<Arc<WatchHealth>>>,
     kinds: Kinds,
+    source_settings: source_settings::Answers,
     pub owners: Arc<Owners>,
     pub cache: Cache,
     /// Empty means all.
@@ -59,6 +62,7 @@ pub async fn client() -> anyhow::Result<kube::Client> {
 impl Kubernetes {
     pub async fn connect(
         owners: Owners,
+        sources: Sources,
         namespaces: Vec<String>,
         concurrency: usize,
     ) -> anyhow::Result<Self> {
@@ -68,7 +72,8 @@ impl Kubernetes {
             watcher: client().await?,
             watches: Mutex::default(),
             kinds: Kinds::default(),
-            cache: Cache::new(owners.clone(), !namespaces.is_empty()),
+            source_settings: Default::default(),
+            cache: Cache::new(owners.clone(), sources, !namespaces.is_empty()),
             owners,
             namespaces,
         })

@@ -61,11 +61,8 @@ impl Kubernetes {
         let dry_run = terms.dry_run || write.probe.is_some();
         let namespace = if write.kind == Kind::PersistentVolume { "" } else { terms.namespace };
         let query = if dry_run { "&dryRun=All" } else { "" };
-        let path = format!(
-            "{}{}?fieldManager={FIELD_MANAGER}{query}",
-            collection(&resource, namespace),
-            write.target
-        );
+        let object = format!("{}{}", collection(&resource, namespace), write.target);
+        let path = format!("{object}?fieldManager={FIELD_MANAGER}{query}");
         let verb = match write.method {
             _ if dry_run => "dry_run",
             Method::POST => "create",
@@ -73,17 +70,14 @@ impl Kubernetes {
             _ => "patch",
         };
         let deadline = terms.deadline.map_or(DEADLINE, |deadline| deadline.min(DEADLINE));
-        match self
-            .api
-            .call(Call {
-                verb,
-                method: write.method,
-                path,
-                body: Some((write.media_type, write.body)),
-                deadline,
-            })
-            .await
-        {
+        let call =
+            Call { verb, method: write.method, path, body: Some((write.media_type, write.body)), deadline };
+        let answer = if !dry_run && changes_applied_size(action) {
+            self.patch_as_field_owner(&object, call).await
+        } else {
+            self.api.call(call).await
+        };
+        match answer {
             Ok(answer) if write.probe.is_some_and(|manifest| !manifest.has_spec_of(&answer)) => Sent::Altered,
             Ok(answer) => {
                 if !dry_run && answer["kind"] != "Status" {
@@ -174,6 +168,17 @@ impl Kubernetes {
     fn kind_of(&self, definition: &Definition) -> Option<Kind> {
         self.owners.of(&definition.cluster("", "")).map(|(index, _)| Kind::Resource(index))
     }
+}
+
+/// Whether it changes a size, or the pause flag that goes with one, in an object that some tool applies.
+fn changes_applied_size(action: &Action) -> bool {
+    let meta = match action {
+        Action::Request { claim, .. } => &claim.meta,
+        Action::GrowPv { pv, .. } => &pv.meta,
+        Action::Raise(change) | Action::Pause(change) | Action::Unpause(change) => &change.resource.meta,
+        _ => return false,
+    };
+    !meta.sources.is_empty()
 }
 
 /// A merge patch that applies only to this version of this object.

@@ -58,6 +58,10 @@ pub struct Flags {
     #[arg(long, env = "HEADROOM_OWNERS", value_name = "FILE")]
     pub owners: Option<PathBuf>,
 
+    /// A YAML file of further tools that apply workloads, or of changes to the built-in ones
+    #[arg(long, env = "HEADROOM_SOURCES", value_name = "FILE")]
+    pub sources: Option<PathBuf>,
+
     /// Whether to replace StatefulSets so that their templates have the new size
     #[arg(long, env = "HEADROOM_REPLACE_STATEFULSETS", default_value_t = true, action = ArgAction::Set, value_name = "BOOL")]
     pub replace_statefulsets: bool,

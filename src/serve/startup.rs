@@ -10,7 +10,7 @@ use crate::{
     ebs::Ebs,
     engine::{SystemClock, intake::Intake},
     kubernetes::Kubernetes,
-    resize::{check::Policy, ebs::Prices, owners::Owners, plan::Mode},
+    resize::{check::Policy, ebs::Prices, owners::Owners, plan::Mode, sources::Sources},
     store::{self, Store},
 };
 
@@ -18,6 +18,7 @@ const API_CONNECTIONS: u32 = 10;
 
 pub async fn prepare(flags: &Flags) -> anyhow::Result<Intake> {
     let owners = load("--owners", flags.owners.as_deref(), Owners::load)?;
+    let sources = load("--sources", flags.sources.as_deref(), Sources::load)?;
     let prices = load("--ebs-prices", flags.ebs_prices.as_deref(), |text| {
         text.map_or_else(Prices::builtin, Prices::parse)
     })?;
@@ -30,7 +31,8 @@ pub async fn prepare(flags: &Flags) -> anyhow::Result<Intake> {
     let mut namespaces: Vec<_> = flags.namespaces.iter().filter(|name| !name.is_empty()).cloned().collect();
     namespaces.sort();
     namespaces.dedup();
-    let kubernetes = Kubernetes::connect(owners, namespaces, flags.kubernetes_concurrency.into()).await?;
+    let kubernetes =
+        Kubernetes::connect(owners, sources, namespaces, flags.kubernetes_concurrency.into()).await?;
 
     // Either may be starting alongside. A no, such as a wrong password, ends the wait at once.
     let patience = ConstantBuilder::new().with_delay(Duration::from_secs(1)).with_max_times(60);

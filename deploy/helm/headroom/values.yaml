@@ -24,6 +24,9 @@ prometheusUrl: ""
 # in rbac.extraRules.
 owners: ""
 
+# The text of a sources file, for tools that apply workloads and that Headroom does not know.
+sources: ""
+
 image:
   repository: headroom
   # Empty means the chart's appVersion.
@@ -88,6 +91,9 @@ openshift: auto
 rbac:
   # Make the ClusterRoles headroom-viewer and headroom-resizer. Only one release can own them.
   callerRoles: true
+  # Let Headroom get Flux's and Argo CD's objects by name in any namespace, to learn whether a sync
+  # deletes what it cannot update. Without that, a claim that Flux applies needs override_source.
+  readSources: true
   # More rules for Headroom's own role.
   extraRules: []
 

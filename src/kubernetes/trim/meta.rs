@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::json::{items, labels, text, tight, time};
 use crate::{
     kubernetes::{FENCE_ANNOTATION, FIELD_MANAGER},
-    resize::objects::{Meta, OwnerRef, Source, Version},
+    resize::objects::{Meta, OwnerRef, Version},
 };
 
 /// The name and version alone, for the kinds that are numerous and never owned or selected.
@@ -38,31 +38,8 @@ pub fn meta(raw: &Value) -> Meta {
         labels: labels(&meta["labels"]),
         owners: tight(items(&meta["ownerReferences"]).map(owner)),
         deleting: !meta["deletionTimestamp"].is_null(),
-        source: source(meta),
         fenced: !meta["annotations"][FENCE_ANNOTATION].is_null(),
         ..brief_meta(raw)
-    }
-}
-
-fn source(meta: &Value) -> Option<Source> {
-    let has = |map: &str, key: &str| !meta[map][key].is_null();
-    let managed_by = |names: &[&str]| {
-        items(&meta["managedFields"]).any(|entry| names.iter().any(|name| entry["manager"] == *name))
-    };
-    if has("annotations", "argocd.argoproj.io/tracking-id")
-        || has("labels", "argocd.argoproj.io/instance")
-        || managed_by(&["argocd-controller", "argocd-application-controller"])
-    {
-        Some(Source::ArgoCd)
-    } else if has("labels", "kustomize.toolkit.fluxcd.io/name")
-        || has("labels", "helm.toolkit.fluxcd.io/name")
-        || managed_by(&["kustomize-controller", "helm-controller"])
-    {
-        Some(Source::Flux)
-    } else {
-        (has("annotations", "meta.helm.sh/release-name")
-            || meta["labels"]["app.kubernetes.io/managed-by"] == "Helm")
-            .then_some(Source::Helm)
     }
 }
 

@@ -16,24 +16,37 @@ pub use self::{
 };
 use crate::resize::{
     inventory::{Kind, Object},
+    objects::Meta,
     owners::Owners,
+    sources::Sources,
 };
 
 /// `None` for an object that no resize cares about.
-pub fn object(kind: Kind, raw: &Value, owners: &Owners) -> Option<Object> {
+pub fn object(kind: Kind, raw: &Value, owners: &Owners, sources: &Sources) -> Option<Object> {
     Some(match kind {
-        Kind::StatefulSet => sets::stateful_set(raw).into(),
+        Kind::StatefulSet => {
+            let mut set = sets::stateful_set(raw);
+            set.meta.sources = sources.of(raw);
+            set.into()
+        }
         Kind::Claim => {
             let mut claim = storage::claim(raw);
             claim.set_aside = owners.has_set_aside(&claim.meta, &raw["metadata"]["annotations"]);
+            claim.meta.sources = sources.of(raw);
             claim.into()
         }
         Kind::Pod => pods::pod(raw)?.into(),
         Kind::Warning => storage::warning(raw)?.into(),
         Kind::Quota => limits::quota(raw)?.into(),
         Kind::LimitRange => limits::limit_range(raw)?.into(),
-        Kind::PersistentVolume => storage::persistent_volume(raw).into(),
+        Kind::PersistentVolume => {
+            let mut pv = storage::persistent_volume(raw);
+            pv.meta.sources = sources.of(raw);
+            pv.into()
+        }
         Kind::StorageClass => storage::storage_class(raw).into(),
-        Kind::Resource(index) => owners.get(index)?.read(meta(raw), raw).into(),
+        Kind::Resource(index) => {
+            owners.get(index)?.read(Meta { sources: sources.of(raw), ..meta(raw) }, raw).into()
+        }
     })
 }

@@ -8,6 +8,7 @@ mod owner;
 mod quota;
 mod routes;
 mod size;
+mod sources;
 mod steps;
 
 use jiff::Timestamp;
@@ -110,6 +111,7 @@ pub fn begin(
     progress.owner.may_lower =
         request.replace && !resource_says_more && progress.owner.step != OwnerStep::Delegate;
     routes::check_routes(&intent, volume, progress.owner.hands_off)?;
+    sources::check(&intent, &progress.owner, cluster, volume)?;
 
     let (requested_by, reason) = (request.requested_by.clone(), request.reason.clone());
     Ok(Plan {
@@ -218,7 +220,7 @@ impl Draft {
         }
 
         let mut plan = self.plan;
-        notices::about_source(&mut plan, cluster, volume);
+        sources::notices(&mut plan, cluster, volume);
         plan.progress.steps = steps::list(&plan, self.reached, cluster, volume);
         let owner = &plan.progress.owner;
         let owner_settled = owner.step == OwnerStep::None || owner.skipped;
@@ -250,5 +252,6 @@ pub fn obstacle(cluster: &Cluster, volume: &Volume, mode: Mode, policy: &Policy)
     (known::check_known(&mut progress, &intent, cluster, volume))
         .and_then(|()| decide_owner(&mut progress, &intent, cluster, volume, policy))
         .and_then(|()| routes::check_routes(&intent, volume, progress.owner.hands_off))
+        .and_then(|()| sources::check(&intent, &progress.owner, cluster, volume))
         .err()
 }

@@ -2,8 +2,8 @@
 
 use super::Request;
 use crate::resize::{
-    cluster::{Cluster, Member, Owner, Volume},
-    plan::{Intent, OwnerStep, Plan, Progress},
+    cluster::{Member, Volume},
+    plan::{Intent, Plan, Progress},
     reason::{Notice, some_of},
     size::Size,
     typed::Typed,
@@ -73,27 +73,5 @@ pub fn about_claims(plan: &mut Plan, volume: &Volume) {
             "used by no replica, and grown too so that they do not come back small",
             &|member| small(member) && member.is_bound() && !member.needed,
         );
-    }
-}
-
-/// Whatever applies the owner still holds the old size, and fails or puts it back at its next run.
-pub fn about_source(plan: &mut Plan, cluster: &Cluster, volume: &Volume) {
-    let (owner, intent) = (&plan.progress.owner, &plan.intent);
-    let changes = match cluster.owner {
-        Owner::Claim(_) => volume.members.iter().any(Member::is_expandable),
-        _ => owner.step != OwnerStep::None && !owner.skipped,
-    };
-    if let Some(source) = cluster
-        .meta()
-        .source
-        .filter(|_| changes && volume.declared.is_some_and(|declared| declared < intent.target))
-    {
-        let message = format!(
-            "{source} holds the old size of {}; set what gives {} to {} there, or its next run will fail or put the old size back",
-            intent.cluster,
-            volume.size_path(),
-            intent.target
-        );
-        plan.progress.notice(Notice::UpdateSource, message);
     }
 }

@@ -3,7 +3,7 @@
 use super::Policy;
 use crate::resize::{
     cluster::{Cluster, Owner, Volume},
-    objects::{Resource, Source},
+    next_apply::{forbids_owner_change, harm_of_changing},
     owners::{Definition, Procedure},
     plan::{Intent, Mode, OwnerStep, Plan, Progress},
     reason::{Notice, Reason, Refusal},
@@ -34,16 +34,25 @@ pub fn decide(
             if must_rise {
                 let defaulted = matches!(cluster.owner, Owner::Operator(..)) && volume.field.is_none();
                 let place = if defaulted { String::new() } else { format!(" in {}", volume.size_path()) };
+                let harm = match &cluster.owner {
+                    Owner::Operator(definition, _) => harm_of_changing(definition),
+                    _ => None,
+                };
+                let warning =
+                    harm.map_or(String::new(), |harm| format!(". Do not change it by hand: {harm}"));
                 let message = format!(
-                    "claims_only is set, so {id} keeps its old size{place}, and new replicas will start small"
+                    "claims_only is set, so {id} keeps its old size{place}, and new replicas will start small{warning}"
                 );
                 progress.notice(Notice::OwnerLeftAlone, message);
             }
         }
-        Owner::Set(_) if must_rise => replace(progress, OwnerStep::Replace, cluster, volume, policy),
+        Owner::Set(_) if must_rise => {
+            replace(progress, OwnerStep::Replace, cluster, volume, policy);
+            forbids_owner_change(cluster, volume, intent).iter().for_each(|cause| progress.skip_owner(cause));
+        }
         Owner::Set(_) => {}
-        Owner::Operator(definition, resource) => {
-            let operator = Operator { definition, resource, intent, volume };
+        Owner::Operator(definition, _) => {
+            let operator = Operator { definition, cluster, intent, volume };
             if definition.procedure == Procedure::ResourceOnly {
                 operator.delegate(progress, must_rise)?;
             } else if must_rise {
@@ -89,7 +98,7 @@ fn replace(progress: &mut Progress, step: OwnerStep, cluster: &Cluster, volume: 
 
 struct Operator<'a> {
     definition: &'a Definition,
-    resource: &'a Resource,
+    cluster: &'a Cluster,
     intent: &'a Intent,
     volume: &'a Volume,
 }
@@ -105,29 +114,9 @@ impl Operator<'_> {
         })
     }
 
-    /// What would put the old size back, and what to do there instead.
+    /// What would put the old size back, and what to do instead.
     fn held_elsewhere(&self) -> Option<String> {
-        let meta = &self.resource.meta;
-        // Where the operator shrugs off a smaller size, another controller is worth the attempt.
-        let controller =
-            meta.controller().filter(|_| self.definition.procedure != Procedure::ClaimsThenResource);
-        let (holder, place) = match (meta.source, controller) {
-            _ if self.intent.override_gitops => return None,
-            (Some(source @ (Source::ArgoCd | Source::Flux)), _) => (source.to_string(), "in Git"),
-            (_, Some(by)) => (format!("{} {}", by.kind, by.name), "through that object"),
-            _ => return None,
-        };
-        let then = self
-            .definition
-            .when_raised
-            .as_ref()
-            .map_or(String::new(), |then| format!(", after which {then}"));
-        let Intent { cluster, target, .. } = self.intent;
-        Some(format!(
-            "{holder} manages {cluster} and would put the old size back. Set {} to {target} {place}{then}; \
-             or suspend the sync and set override_gitops",
-            self.volume.size_path()
-        ))
+        forbids_owner_change(self.cluster, self.volume, self.intent)
     }
 
     fn fixed_class_notice(&self) -> String {
@@ -140,8 +129,8 @@ impl Operator<'_> {
     fn reason_to_leave(&self) -> Option<(Notice, String)> {
         let id = &self.intent.cluster;
         let why = if self.definition.procedure == Procedure::ClaimsOnly {
-            let harm = self.definition.when_raised.as_deref().unwrap_or("its operator cannot follow");
-            format!("{id} keeps its old size, and should: when that is changed, {harm}")
+            let harm = harm_of_changing(self.definition).unwrap_or_default();
+            format!("{id} keeps its old size, and should, at its source too: when that is changed, {harm}")
         } else if self.volume.field.is_none() {
             format!("{id} declares no size for volume {}, so new replicas will start small", self.volume.name)
         } else if self.outgrows_requests() {

@@ -1,11 +1,11 @@
 //! What every object has.
 
-use std::{cmp::Ordering, fmt};
+use std::cmp::Ordering;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::resize::labels::Labels;
+use crate::resize::{labels::Labels, sources::Source};
 
 /// A `resourceVersion`. Within one kind they are decimal numbers that only rise.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -29,7 +29,12 @@ pub struct Meta {
     pub labels: Labels,
     pub owners: Vec<OwnerRef>,
     pub deleting: bool,
-    pub source: Option<Source>,
+    /// The tools that apply it, outermost first. A saved copy has none: only a live object is judged by them.
+    #[serde(skip)]
+    pub sources: Box<[Source]>,
+    /// Set only in the copies that 0.1.0 saved.
+    #[serde(rename = "source")]
+    pub stored_source: Option<StoredSource>,
     /// Carries the annotation with which Headroom outdates its own writes.
     pub fenced: bool,
 }
@@ -53,21 +58,10 @@ pub struct OwnerRef {
     pub controller: bool,
 }
 
-/// The tool that applies an object, and so keeps a copy of its size elsewhere.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Source {
+pub enum StoredSource {
     Helm,
     ArgoCd,
     Flux,
-}
-
-impl fmt::Display for Source {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Helm => "Helm",
-            Self::ArgoCd => "Argo CD",
-            Self::Flux => "Flux",
-        })
-    }
 }

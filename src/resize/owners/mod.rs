@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 use serde_json::Value;
-use serde_saphyr::{Spanned, UserMessageFormatter};
+use serde_saphyr::Spanned;
 
 pub use self::{
     definition::{Definition, Procedure, Requirement},
@@ -86,23 +86,8 @@ impl Owners {
     }
 }
 
-/// The parser's message, with the cause where that cannot be seen in the line that it shows.
-fn explain(yaml: &str, error: &serde_saphyr::Error) -> String {
-    let mut content = (1..).zip(yaml.lines()).filter(|(_, line)| !line.trim_start().starts_with('#'));
-    if content.clone().all(|(_, line)| line.trim().is_empty()) {
-        return "line 1: the file is empty; for no owners of your own, write `owners: []`".into();
-    }
-    let message = error.render_with_formatter(&UserMessageFormatter);
-    match content.find(|(_, line)| line.contains('\u{a0}')) {
-        Some((line, _)) => {
-            format!("{message}\nline {line} has a no-break space, which YAML does not take for a space")
-        }
-        None => message,
-    }
-}
-
-fn parse(yaml: &str) -> Result<Vec<Definition>, String> {
-    let file: File = serde_saphyr::from_str(yaml).map_err(|error| explain(yaml, &error))?;
+fn parse(text: &str) -> Result<Vec<Definition>, String> {
+    let file: File = super::yaml::parse(text, "owners")?;
     let mut all = Vec::<Definition>::new();
     for Spanned { value: mut definition, referenced, .. } in file.owners {
         let problem = match definition.validate() {

@@ -5,6 +5,7 @@ use std::{ops::ControlFlow::Continue, sync::Arc};
 use super::{Action, Flow, ResourcePatch, Step, pause, replace::obstacle};
 use crate::resize::{
     cluster::{Cluster, Owner, Volume},
+    next_apply::{forbids_owner_change, harm_of_changing},
     objects::Resource,
     owners::{Definition, Requirement},
     plan::{Intent, OwnerStep, Paused, Stage},
@@ -98,7 +99,7 @@ impl Step<'_> {
             match (self.progress.owner.step, &cluster.owner) {
                 (OwnerStep::Replace, Owner::Set(_)) => self.replace_unmanaged(cluster, volume)?,
                 (OwnerStep::Raise | OwnerStep::Delegate, Owner::Operator(definition, resource)) => {
-                    self.raise(definition, resource, volume)?
+                    self.raise(definition, resource, cluster, volume)?
                 }
                 (OwnerStep::PauseAndReplace, Owner::Operator(definition, resource)) => {
                     self.pause_operator(definition, resource, cluster, volume)?;
@@ -124,7 +125,8 @@ impl Step<'_> {
                 .stranger
                 .as_ref()
                 .map(|stranger| format!("it is now managed by {}", stranger.description));
-            if let Some(cause) = managed.or_else(|| obstacle(&workload.set)) {
+            let held = || forbids_owner_change(cluster, volume, &self.plan.intent);
+            if let Some(cause) = managed.or_else(|| obstacle(&workload.set)).or_else(held) {
                 return self.skip(&cause);
             }
             self.await_rollout(workload)?;
@@ -133,13 +135,20 @@ impl Step<'_> {
         Continue(())
     }
 
-    fn raise(&mut self, definition: &Arc<Definition>, resource: &Arc<Resource>, volume: &Volume) -> Flow {
+    fn raise(
+        &mut self,
+        definition: &Arc<Definition>,
+        resource: &Arc<Resource>,
+        cluster: &Cluster,
+        volume: &Volume,
+    ) -> Flow {
         let target = self.plan.intent.target;
         // Raising it a second time would start a fight with whatever put the old size back.
         if self.progress.owner.raised || volume.declared.is_some_and(|declared| declared >= target) {
             return Continue(());
         }
         self.confirm()?;
+        let held = forbids_owner_change(cluster, volume, &self.plan.intent);
         if self.progress.owner.step == OwnerStep::Delegate {
             // The operator may delete its StatefulSet before it finds that it cannot grow a claim.
             let small =
@@ -148,6 +157,8 @@ impl Step<'_> {
                 self.progress.fail(Failure::ClassNotExpandable, format!("{why}, so it cannot grow"));
             } else if let Some(hazard) = unsafe_for_operator(definition, volume, target) {
                 self.progress.fail(Failure::UnsafeForOwner, hazard.why);
+            } else if let Some(why) = held {
+                self.progress.fail(Failure::UnsafeForOwner, why);
             }
             if self.progress.error.is_some() {
                 return Continue(());
@@ -155,6 +166,8 @@ impl Step<'_> {
             if let Some(why) = &self.seen.over_quota {
                 return pause(Blocker::QuotaExceeded, Pace::Retry, why);
             }
+        } else if let Some(cause) = held {
+            return self.skip(&cause);
         }
         match raise(definition, resource, volume, target) {
             Some(action) => self.require([action]),
@@ -184,7 +197,8 @@ impl Step<'_> {
             return Continue(());
         }
 
-        if let Some(cause) = definition.why_pausing_is_unsafe() {
+        let held = forbids_owner_change(cluster, volume, &self.plan.intent);
+        if let Some(cause) = held.or_else(|| definition.why_pausing_is_unsafe()) {
             return self.skip(&cause);
         }
         // An early end restores what was there, which must be a state that is safe to unpause into.
@@ -304,10 +318,17 @@ impl Step<'_> {
 
     fn note_revert(&mut self, volume: &Volume) {
         let Intent { cluster, target, .. } = &self.plan.intent;
+        let harm = self.seen.cluster.as_ref().and_then(|cluster| match &cluster.owner {
+            Owner::Operator(definition, _) => harm_of_changing(definition),
+            _ => None,
+        });
+        let advice = match harm {
+            Some(harm) => format!("do not change {} by hand or at its source: {harm}", volume.size_path()),
+            None => format!("set {} to {target} where it comes from", volume.size_path()),
+        };
         let message = format!(
-            "something put {} back in {cluster}, which now differs from its claims; set {} to {target} where it comes from",
-            volume.declared.unwrap_or_default(),
-            volume.size_path(),
+            "something put {} back in {cluster}, which now differs from its claims; {advice}",
+            volume.declared.unwrap_or_default()
         );
         self.progress.notice(Notice::OwnerReverted, message);
     }

@@ -82,6 +82,18 @@
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
   verbs: [get, list]
+{{- if .Values.rbac.readSources }}
+# These are seldom in the namespace of what they apply.
+- apiGroups: [kustomize.toolkit.fluxcd.io]
+  resources: [kustomizations]
+  verbs: [get]
+- apiGroups: [helm.toolkit.fluxcd.io]
+  resources: [helmreleases]
+  verbs: [get]
+- apiGroups: [argoproj.io]
+  resources: [applications]
+  verbs: [get]
+{{- end }}
 # The UID of kube-system ties the database to this Kubernetes.
 - apiGroups: [""]
   resources: [namespaces]

@@ -2,6 +2,9 @@
 {{- with .Values.owners }}
 {{- $_ := set $files "owners.yaml" . }}
 {{- end }}
+{{- with .Values.sources }}
+{{- $_ := set $files "sources.yaml" . }}
+{{- end }}
 {{- $clientCa := include "headroom.clientCa" . }}
 {{- if eq $clientCa "file" }}
 {{- $_ := set $files "client-ca.crt" .Values.auth.clientCa }}
@@ -27,8 +30,8 @@ spec:
         {{- toYaml . | nindent 8 }}
         {{- end }}
       annotations:
-        # Both are read only at the start, so a change must bring new pods.
-        headroom.io/settings: {{ print .Values.owners .Values.aws.roleArn | sha256sum | quote }}
+        # These are read only at the start, so a change must bring new pods.
+        headroom.io/settings: {{ print .Values.owners .Values.sources .Values.aws.roleArn | sha256sum | quote }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -77,6 +80,9 @@ spec:
             {{- end }}
             {{- if .Values.owners }}
             - --owners=/etc/headroom/config/owners.yaml
+            {{- end }}
+            {{- if .Values.sources }}
+            - --sources=/etc/headroom/config/sources.yaml
             {{- end }}
             {{- $optional := dict
               "namespaces" (include "headroom.namespaces" .)
