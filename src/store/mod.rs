@@ -46,6 +46,11 @@ impl Error {
         Self { operation, source: Arc::new(source) }
     }
 
+    #[cfg(test)]
+    pub fn unavailable() -> Self {
+        Self::new("answer", sqlx::Error::PoolTimedOut)
+    }
+
     fn violates(&self, constraint: &str) -> bool {
         self.source.as_database_error().is_some_and(|error| error.constraint() == Some(constraint))
     }

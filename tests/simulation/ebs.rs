@@ -1,17 +1,19 @@
 //! EBS: modifications that take time and can fail, and describes that lag behind them.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{
+    process::Process,
     setup::FIRST_GIB,
     world::{Millis, SECOND, World, timestamp},
 };
-use crate::resize::{
-    cluster::Cluster,
-    ebs::{Disk, DiskId, Fault, Modification, ModificationState, Shape},
-    plan::Plan,
-    size::Size,
-    step,
+use crate::{
+    engine::outside::Disks,
+    resize::{
+        ebs::{Change, Disk, DiskId, Fault, Modification, ModificationState, Shape},
+        size::Size,
+        step::{Action, Sent},
+    },
 };
 
 /// The CSI driver calls a larger size infeasible.
@@ -96,24 +98,60 @@ impl World {
         Ok(())
     }
 
-    pub fn describe(
-        &mut self,
-        plan: &Plan,
-        cluster: Option<&Cluster>,
-    ) -> BTreeMap<DiskId, Result<Option<Disk>, Fault>> {
-        let ids = cluster.map(|cluster| step::disks_to_describe(plan, cluster, timestamp(self.now)));
-        let answer = |id: DiskId| {
-            if self.chance(self.odds.ebs / 2) {
-                return (id, Err(Fault::Unavailable("no route".into())));
+    fn describe(&mut self, id: &DiskId) -> Disk {
+        let lag = if self.chance(self.odds.ebs * 2) { self.rng.i64(0..10 * SECOND) } else { 0 };
+        let volume = &self.ebs.volumes[id.as_str()];
+        let disk = volume.describe(self.now - lag);
+        if lag > 0 && disk != volume.describe(self.now) {
+            self.meet("a stale describe");
+        }
+        disk
+    }
+}
+
+impl Disks for Process {
+    fn region(&self) -> &str {
+        "us-east-1"
+    }
+
+    fn reserve(&self) -> Result<(), Duration> {
+        let world = &mut *self.world();
+        if world.chance(world.odds.ebs / 4) {
+            Err(Duration::from_millis(world.rng.u64(1..2000)))
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn describe(&self, ids: &[DiskId]) -> Result<BTreeMap<DiskId, Disk>, Fault> {
+        if ids.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let answer = {
+            let world = &mut *self.world();
+            match world.chance(world.odds.ebs / 2) {
+                true => Err(Fault::Unavailable("no route".into())),
+                false => Ok(ids.iter().map(|id| (id.clone(), world.describe(id))).collect()),
             }
-            let lag = if self.chance(self.odds.ebs * 2) { self.rng.i64(0..10 * SECOND) } else { 0 };
-            let volume = &self.ebs.volumes[id.as_str()];
-            let disk = volume.describe(self.now - lag);
-            if lag > 0 && disk != volume.describe(self.now) {
-                self.meet("a stale describe");
-            }
-            (id, Ok(Some(disk)))
         };
-        ids.into_iter().flatten().map(answer).collect()
+        self.pass(0).await;
+        answer
+    }
+
+    async fn dry_run(&self, _: &DiskId, _: &Change) -> Result<(), Fault> {
+        Ok(())
+    }
+
+    async fn modify(&self, id: &DiskId, change: &Change, _: Duration) -> Result<(), Fault> {
+        let action = Action::ModifyDisk {
+            claim: Arc::default(),
+            disk: id.clone(),
+            change: change.clone(),
+            before: None,
+        };
+        match self.deliver(self.write(action, None)).await {
+            Sent::Ebs(fault) => Err(fault),
+            _ => Ok(()),
+        }
     }
 }

@@ -5,16 +5,20 @@ use std::{
     collections::BTreeSet,
     pin::Pin,
     rc::Rc,
+    sync::LazyLock,
     task::{Context, Waker},
 };
 
 use fastrand::Rng;
 
 use super::{
-    setup::Setup,
-    worker,
-    world::{ACTORS, Millis, NEVER, Odds, Path, SECOND, World},
+    callers::Call,
+    process::{Process, Role},
+    setup::{NAME, NAMESPACE, Setup, named},
+    store::LEASE,
+    world::{ACTORS, Actor, Millis, NEVER, Odds, Path, SECOND, World},
 };
+use crate::resize::{inventory::Object, objects::Claim};
 
 /// The cluster is made at time zero, and is this old when the first request comes.
 const START: Millis = 60 * SECOND;
@@ -22,15 +26,24 @@ const START: Millis = 60 * SECOND;
 const PATIENCE: Millis = 3600 * SECOND;
 const MOST_EVENTS: u64 = 100_000;
 
-type Task = Pin<Box<dyn Future<Output = ()>>>;
+/// A change to it has the cluster's own key, which every worker listens for.
+static BELL: LazyLock<Object> = LazyLock::new(|| Claim { meta: named(NAME), ..Claim::default() }.into());
+
+/// It is polled by hand whenever its process is due, so nothing needs a waker.
+struct Task {
+    process: Process,
+    future: Pin<Box<dyn Future<Output = ()>>>,
+    /// What its caller sends again if it crashes.
+    call: Option<Call>,
+}
 
 pub struct History {
     world: Rc<RefCell<World>>,
-    /// Each worker, with when it goes on.
-    workers: Vec<(Millis, Task)>,
+    tasks: Vec<Task>,
     /// When further requests come.
     requests: Vec<Millis>,
     calm: Millis,
+    is_scripted: bool,
     /// How much of the log the actors have been told of.
     announced: usize,
     events: u64,
@@ -38,7 +51,8 @@ pub struct History {
 
 #[derive(Clone, Copy)]
 enum Event {
-    Worker(usize),
+    Call(usize),
+    Task(usize),
     Actor(usize),
     Landing(usize),
     Lease(usize),
@@ -69,9 +83,10 @@ impl History {
         let announced = world.api.log.len();
         Self {
             world: Rc::new(RefCell::new(world)),
-            workers: Vec::new(),
+            tasks: Vec::new(),
             requests,
             calm,
+            is_scripted: calm == NEVER,
             announced,
             events: 0,
         }
@@ -81,9 +96,14 @@ impl History {
         self.world.borrow_mut()
     }
 
+    /// The engine's four sides, for a test to call itself.
+    pub fn process(&self) -> Process {
+        Process::start(&self.world, Role::Scripted)
+    }
+
     /// Kills every worker.
     pub fn crash(&mut self) {
-        self.workers.clear();
+        self.tasks.clear();
     }
 
     pub fn run_until(&mut self, holds: impl Fn(&World) -> bool) {
@@ -92,7 +112,7 @@ impl History {
         }
     }
 
-    /// Runs until a worker has decided on this write, and has yet to store or send it.
+    /// Runs until a worker has decided on this write, and has yet to send it.
     pub fn run_up_to(&mut self, write: &'static str) {
         self.world().about_to = None;
         self.run_until(|world| world.about_to == Some(write));
@@ -124,7 +144,8 @@ impl History {
                 next = (time, event);
             }
         };
-        self.workers.iter().enumerate().for_each(|(index, (time, _))| offer(*time, Event::Worker(index)));
+        world.calls.iter().enumerate().for_each(|(index, (time, _))| offer(*time, Event::Call(index)));
+        self.tasks.iter().enumerate().for_each(|(index, task)| offer(task.process.due(), Event::Task(index)));
         world.due.iter().enumerate().for_each(|(index, time)| offer(*time, Event::Actor(index)));
         world.flights.iter().enumerate().for_each(|(index, (time, _))| offer(*time, Event::Landing(index)));
         self.requests.iter().enumerate().for_each(|(index, time)| offer(*time, Event::Request(index)));
@@ -147,26 +168,39 @@ impl History {
         world.advance(time);
         let now = world.now;
         match event {
-            Event::Worker(index) => {
+            Event::Call(index) => {
+                let (_, call) = world.calls.swap_remove(index);
                 drop(world);
-                let (_, mut task) = self.workers.swap_remove(index);
-                let pending = task.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending();
-                let resume = self.world().resume;
-                if pending && resume != NEVER {
-                    self.workers.push((resume, task));
-                }
+                let process =
+                    Process::start(&self.world, if self.is_scripted { Role::Scripted } else { Role::Intake });
+                self.poll(Task { future: Box::pin(process.clone().answer(call)), process, call: Some(call) });
+            }
+            Event::Task(index) => {
+                drop(world);
+                let task = self.tasks.swap_remove(index);
+                self.poll(task);
             }
             Event::Actor(index) => {
                 world.due[index] = NEVER;
                 world.reconcile(ACTORS[index]);
+                if matches!(ACTORS[index], Actor::Watches) && !self.tasks.is_empty() {
+                    world.changes.note(NAMESPACE, &BELL);
+                    self.tasks.iter().for_each(|task| task.process.alarm.set(now));
+                }
             }
             Event::Landing(index) => {
                 let (_, write) = world.flights.swap_remove(index);
                 world.land_late(&write);
             }
             Event::Lease(index) => {
-                let (lease, plan) = world.store.lease(index, now);
-                self.workers.push((now, Box::pin(worker::run(self.world.clone(), lease, plan))));
+                let (lease, plan) = world.store.lease(index, LEASE, now);
+                drop(world);
+                let process = Process::start(&self.world, Role::Worker(index));
+                self.tasks.push(Task {
+                    future: Box::pin(process.clone().work(lease, plan)),
+                    process,
+                    call: None,
+                });
             }
             Event::Request(index) => {
                 self.requests.swap_remove(index);
@@ -178,6 +212,18 @@ impl History {
             }
         }
         true
+    }
+
+    fn poll(&mut self, mut task: Task) {
+        task.process.alarm.set(NEVER);
+        if task.future.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready() {
+            return;
+        }
+        if task.process.frozen_until.get() != NEVER {
+            self.tasks.push(task);
+        } else if let Some(call) = task.call {
+            self.world().call_again(call);
+        }
     }
 
     fn announce(&mut self) {

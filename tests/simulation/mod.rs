@@ -1,4 +1,4 @@
-//! The real checks and steps, run against a model of everything around them.
+//! The real engine, run against a model of everything around them.
 //!
 //! A seed fixes a whole history: the cluster, the requests, the faults and the order of events. The
 //! promises are checked as each write lands. Then the faults stop, and every plan must end.
@@ -25,16 +25,18 @@ macro_rules! trace {
 
 mod api;
 mod cache;
+mod callers;
 mod controllers;
 mod ebs;
 mod history;
-mod intake;
+mod kubernetes;
 mod people;
+mod process;
 mod promises;
 mod races;
 mod setup;
 mod store;
-mod worker;
+mod stores;
 mod world;
 mod writes;
 
@@ -74,6 +76,10 @@ fn paths_to_reach() -> Vec<Path> {
     let events = [
         "a crash",
         "a crash in the gap",
+        "a freeze",
+        "a signal to stop",
+        "a request that was assessed on cached claims",
+        "a request that another got ahead of",
         "a lost reply",
         "a late write that landed",
         "a late write that its precondition stopped",

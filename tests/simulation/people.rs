@@ -18,7 +18,7 @@ const MOST_PLANS: usize = 4;
 
 impl World {
     pub fn random_request(&mut self) {
-        if self.store.rows.len() < MOST_PLANS {
+        if self.store.rows.len() + self.calls.len() < MOST_PLANS {
             let volume = self.rng.choice(self.setup.volumes).unwrap();
             let infeasible = self.setup.mode == Mode::Pvc && self.rng.u8(..12) == 0;
             let gib = if infeasible { LARGEST_GIB + 1 } else { FIRST_GIB + 5 * self.rng.u64(1..5) };

@@ -57,7 +57,10 @@ impl World {
         match &write.action {
             Action::Request { claim, size } => {
                 assert_eq!(*size, target);
-                assert!(*size > claim.requested || plan.progress.owner.may_lower, "a request was lowered");
+                assert!(
+                    *size > claim.requested || plan.progress.may_lower_requests(),
+                    "a request was lowered"
+                );
             }
             Action::ModifyDisk { disk, .. } => {
                 let growths = &self.ebs.volumes[disk.as_str()].growths;
@@ -113,7 +116,7 @@ impl World {
     fn check_delete(&mut self, write: &Write, set: &Arc<StatefulSet>) {
         let row = &self.store.rows[write.plan];
         assert!(
-            row.copy.as_ref().is_some_and(|copy| copy.meta.uid == set.meta.uid),
+            row.copy.as_ref().is_some_and(|copy| self.saved(copy).meta.uid == set.meta.uid),
             "deleted without a copy"
         );
         let earlier =
@@ -222,7 +225,7 @@ impl World {
         let row = &self.store.rows[index];
         let (plan, facts) = (&row.plan, &self.facts);
         let progress = &plan.progress;
-        assert!(row.copy.is_none() && !progress.owner.turn, "ended with its copy or its turn");
+        assert!(row.copy.is_none() && !progress.holds_owner_lock(), "ended with its copy or its turn");
         let exists = |uid: &String| self.api.find(|claim: &Claim| claim.meta.uid == *uid);
         let mut gone = progress.claims.iter().filter(|claim| claim.state == ClaimState::Gone);
         assert!(gone.clone().all(|claim| exists(&claim.uid).is_none()), "a claim is said to be gone");

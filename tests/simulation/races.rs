@@ -16,8 +16,9 @@ const PAUSABLE: Setup = Setup { operator: Some(Operator::Pausable), ..Setup::PLA
 
 /// A history in which plan 0 takes `data` to 15Gi.
 fn resizing(setup: Setup) -> History {
-    let history = History::scripted(setup);
+    let mut history = History::scripted(setup);
     history.world().request("data", 15, false);
+    history.run_until(|world| !world.store.rows.is_empty());
     history
 }
 

@@ -7,7 +7,6 @@ use serde_json::json;
 
 use super::world::{Actor, World};
 use crate::resize::{
-    cluster::ClusterRef,
     objects::{Labels, Meta, Resource, StatefulSet, StorageClass, Template},
     owners::{Definition, Owners},
     plan::Mode,
@@ -105,13 +104,6 @@ impl Setup {
 
     fn definition(&self) -> &'static Arc<Definition> {
         self.owners().iter().next().unwrap().1
-    }
-
-    pub fn cluster(&self) -> ClusterRef {
-        match self.operator {
-            None => ClusterRef::set(NAMESPACE, NAME),
-            Some(_) => self.definition().cluster(NAMESPACE, NAME),
-        }
     }
 
     /// The operator's resource, with a size for each volume.

@@ -1,60 +1,66 @@
-//! The plans table: leases, epochs, the cluster's turn and the saved copy.
+//! The plans table: leases, epochs, the owner's lock and the saved copy. [`super::stores`] holds it and
+//! Postgres to the same behaviour.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use super::world::{Millis, NEVER, Path, SECOND, World, timestamp};
-use crate::resize::{
-    objects::StatefulSet,
-    plan::{Cancel, Plan, State},
-    step,
+use super::{
+    process::Process,
+    world::{Millis, NEVER, Path, World, millis, timestamp},
+};
+use crate::{
+    engine::outside::{self, FromStore},
+    resize::{
+        check::Reservation,
+        objects::StatefulSet,
+        plan::{Cancel, Intent, Plan, PlanId, State},
+        reason::Blocker,
+        step,
+    },
+    store::{Accepted, Admission, Error, Lease, Recorded, Release, RequestKey, Stored},
 };
 
-pub const LEASE: Millis = 15 * SECOND;
+pub const LEASE: Duration = Duration::from_secs(15);
 
 pub struct Row {
     pub plan: Plan,
-    pub copy: Option<Arc<StatefulSet>>,
+    pub copy: Option<String>,
     /// While it is leased, when the lease runs out.
     pub due: Millis,
-    pub epoch: u32,
-    pub leased: bool,
+    epoch: i64,
+    leased: bool,
     woken: bool,
-}
-
-#[derive(Clone, Copy)]
-pub struct Lease {
-    pub plan: usize,
-    pub epoch: u32,
-}
-
-pub enum Lost {
-    Lease,
-    Postgres,
-}
-
-pub enum Recorded {
-    Done { cancel: Option<Cancel> },
-    TurnTaken,
 }
 
 #[derive(Default)]
 pub struct Store {
+    /// A plan's id is its place in here.
     pub rows: Vec<Row>,
+    /// The plan of each claim that has an active one.
+    claims: BTreeMap<String, usize>,
+    /// The fingerprint and the plan, by caller and request id.
+    requests: BTreeMap<(String, String), (Vec<u8>, usize)>,
     pub down_until: Millis,
 }
 
-impl Store {
-    pub fn insert(&mut self, plan: Plan, now: Millis) {
-        let due = if plan.state.has_ended() { NEVER } else { now };
-        self.rows.push(Row { plan, copy: None, due, epoch: 0, leased: false, woken: false });
-    }
+pub fn index(id: PlanId) -> usize {
+    id.as_u128() as usize
+}
 
+fn name(key: &RequestKey) -> (String, String) {
+    (key.requested_by.clone(), key.request_id.clone())
+}
+
+impl Store {
     pub fn active(&self) -> impl Iterator<Item = (usize, &Plan)> {
         self.rows.iter().map(|row| &row.plan).enumerate().filter(|(_, plan)| !plan.state.has_ended())
     }
 
-    pub fn ghosts(&self) -> Vec<Arc<StatefulSet>> {
-        let holders = self.active().filter(|(_, plan)| plan.progress.owner.turn);
+    pub fn stored(&self, index: usize) -> Stored {
+        Stored { leased: self.rows[index].leased, ..Stored::unsaved(self.rows[index].plan.clone()) }
+    }
+
+    pub fn sets_being_replaced(&self) -> Vec<Arc<StatefulSet>> {
+        let holders = self.active().filter(|(_, plan)| plan.progress.holds_owner_lock());
         holders.flat_map(|(_, plan)| plan.progress.ghosts()).collect()
     }
 
@@ -67,55 +73,125 @@ impl Store {
         }
     }
 
-    pub fn lease(&mut self, plan: usize, now: Millis) -> (Lease, Plan) {
-        let row = &mut self.rows[plan];
-        (row.leased, row.woken, row.epoch, row.due) = (true, false, row.epoch + 1, now + LEASE);
-        (Lease { plan, epoch: row.epoch }, row.plan.clone())
+    pub fn lease(&mut self, index: usize, length: Duration, now: Millis) -> (Lease, Plan) {
+        let row = &mut self.rows[index];
+        (row.leased, row.woken, row.epoch, row.due) = (true, false, row.epoch + 1, now + millis(length));
+        if row.plan.state == State::Pending {
+            row.plan.state = State::Running;
+        }
+        (Lease { id: row.plan.id, epoch: row.epoch, length }, row.plan.clone())
     }
 
-    pub fn renew(&mut self, lease: Lease, now: Millis) -> Result<(), Lost> {
-        let row = &mut self.rows[lease.plan];
-        if now < self.down_until {
-            return Err(Lost::Postgres);
+    fn rivals(&self, intent: &Intent, claim_uids: &[&str]) -> Vec<usize> {
+        let is_rival = |(index, plan): &(usize, &Plan)| {
+            (&plan.intent.cluster, &plan.intent.volume) == (&intent.cluster, &intent.volume)
+                || claim_uids.iter().any(|&uid| self.claims.get(uid) == Some(index))
+        };
+        self.active().filter(is_rival).map(|(index, _)| index).collect()
+    }
+
+    fn reservations(&self, namespace: &str) -> Vec<Reservation> {
+        let all = self.claims.iter().map(|(uid, &index)| (uid, &self.rows[index].plan.intent));
+        all.filter(|(_, intent)| intent.cluster.namespace == namespace)
+            .map(|(uid, intent)| Reservation { claim_uid: uid.clone(), size: intent.target })
+            .collect()
+    }
+
+    fn join(&mut self, key: &RequestKey, index: usize) -> bool {
+        let is_new = !self.requests.contains_key(&name(key));
+        self.requests.entry(name(key)).or_insert((key.fingerprint.clone(), index));
+        is_new
+    }
+
+    /// Pins the claims of an active plan, and frees those of one that has ended.
+    fn follow_claims(&mut self, index: usize) {
+        let plan = &self.rows[index].plan;
+        if plan.state.has_ended() {
+            return self.claims.retain(|_, holder| *holder != index);
         }
-        if row.epoch != lease.epoch || !row.leased {
-            return Err(Lost::Lease);
+        for claim in &plan.progress.claims {
+            if !self.claims.contains_key(&claim.uid) {
+                self.claims.insert(claim.uid.clone(), index);
+            }
         }
-        row.due = now + LEASE;
-        Ok(())
     }
 }
 
 impl World {
-    /// `release` is when the plan is due again, unless the worker keeps it.
-    pub fn record(
-        &mut self,
-        lease: Lease,
-        plan: &Plan,
-        copy: Option<Arc<StatefulSet>>,
-        release: Option<Millis>,
-    ) -> Result<Recorded, Lost> {
-        let broken = self.chance(self.odds.postgres);
-        if broken && self.rng.bool() {
-            return Err(Lost::Postgres);
+    /// The row, unless the lease is lost.
+    fn held(&mut self, lease: Lease) -> Option<&mut Row> {
+        let row = &self.store.rows[index(lease.id)];
+        if row.epoch != lease.epoch || !row.leased {
+            self.meet("a lost lease");
+            return None;
         }
-        self.store.renew(lease, self.now)?;
-        let holds_turn = |(index, other): (usize, &Plan)| index != lease.plan && other.progress.owner.turn;
-        if plan.progress.owner.turn && self.store.active().any(holds_turn) {
+        Some(&mut self.store.rows[index(lease.id)])
+    }
+
+    fn accept(&mut self, Admission { plan, key, replaces, budget, reserved, .. }: Admission<'_>) -> Accepted {
+        let (store, new) = (&self.store, self.store.rows.len());
+        let reserved = [reserved, &store.reservations(&plan.intent.cluster.namespace)].concat();
+        if let Err(refusal) = budget.check(plan, &reserved) {
+            return Accepted::Refused(refusal);
+        }
+        let replaced: Vec<_> =
+            store.active().filter(|(_, old)| replaces.contains(&old.id)).map(|(index, _)| index).collect();
+        let uids: Vec<_> = plan.progress.claims.iter().map(|claim| claim.uid.as_str()).collect();
+        let rivalled = store.rivals(&plan.intent, &uids).iter().any(|rival| !replaced.contains(rival));
+        if replaced.iter().any(|&old| store.rows[old].plan.progress.holds_owner_lock())
+            || (rivalled && !plan.state.has_ended())
+            || key.is_some_and(|key| !self.store.join(key, new))
+        {
+            self.meet("a request that another got ahead of");
+            return Accepted::Raced;
+        }
+        for old in replaced {
+            self.meet("a replaced plan");
+            self.end_at_once(old);
+        }
+        let plan = Plan { id: PlanId::from_u128(new as u128), ..plan.clone() };
+        trace!(self, "plan {new} takes {} to {}", plan.intent.volume, plan.intent.target);
+        let due = if plan.state.has_ended() { NEVER } else { self.now };
+        self.store.rows.push(Row { plan, copy: None, due, epoch: 0, leased: false, woken: false });
+        self.store.follow_claims(new);
+        Accepted::Stored(Box::new(self.store.stored(new)))
+    }
+
+    fn record(&mut self, lease: Lease, plan: &Plan, copy: Option<&str>, release: Release) -> Recorded {
+        let (now, own) = (self.now, index(lease.id));
+        let locks = |(index, other): (usize, &Plan)| {
+            index != own && other.intent.cluster == plan.intent.cluster && other.progress.holds_owner_lock()
+        };
+        let locked = plan.progress.holds_owner_lock() && self.store.active().any(locks);
+        let Some(row) = self.held(lease) else { return Recorded::LeaseLost };
+        if locked {
             self.meet("a taken turn");
-            return Ok(Recorded::TurnTaken);
+            return Recorded::TurnTaken;
         }
-        let row = &mut self.store.rows[lease.plan];
         (row.plan.state, row.plan.progress) = (plan.state, plan.progress.clone());
-        row.copy = copy.or(row.copy.take()).filter(|_| plan.progress.needs_copy());
-        if let Some(due) = release {
-            (row.leased, row.due) = (false, if row.woken && due != NEVER { self.now } else { due });
-        }
+        row.copy = copy.map(String::from).or(row.copy.take()).filter(|_| plan.progress.needs_copy());
+        (row.leased, row.due) = match release {
+            Release::Keep => (true, now + millis(lease.length)),
+            Release::After(_) if row.woken => (false, now),
+            Release::After(delay) => (false, now + millis(delay)),
+            Release::Ended => (false, NEVER),
+        };
         let cancel = row.plan.cancel.clone();
-        if plan.state.has_ended() {
-            self.check_ending(lease.plan);
+        self.store.follow_claims(own);
+
+        let progress = &plan.progress;
+        trace!(
+            self,
+            "plan {own} is {}, {release:?}: {:?} {:?}", plan.state, progress.waiting, progress.error
+        );
+        if let Some(waiting) = progress.waiting.as_ref().filter(|_| plan.state == State::Waiting) {
+            assert_ne!(waiting.reason, Blocker::InternalError, "{}", waiting.message);
+            self.paths.insert(Path::Waited(waiting.reason));
         }
-        if broken { Err(Lost::Postgres) } else { Ok(Recorded::Done { cancel }) }
+        if plan.state.has_ended() {
+            self.check_ending(own);
+        }
+        Recorded::Done { cancel }
     }
 
     pub fn cancel(&mut self, index: usize) {
@@ -136,15 +212,93 @@ impl World {
     }
 
     /// The new epoch shuts out any worker.
-    pub fn end_at_once(&mut self, index: usize) {
+    fn end_at_once(&mut self, index: usize) {
         let Row { plan, due, epoch, leased, copy, .. } = &mut self.store.rows[index];
         (plan.state, plan.cancel) = (State::Cancelled, Some(cancellation(self.now)));
         step::close(&mut plan.progress, plan.state, plan.cancel.as_ref(), timestamp(self.now));
         (*due, *epoch, *leased, *copy) = (NEVER, *epoch + 1, false, None);
+        self.store.follow_claims(index);
         self.paths.insert(Path::ended(State::Cancelled));
     }
 }
 
-fn cancellation(now: Millis) -> Cancel {
+pub fn cancellation(now: Millis) -> Cancel {
     Cancel { by: "someone".into(), reason: String::new(), time: timestamp(now) }
+}
+
+impl Process {
+    /// One statement. It can be lost on its way there, and its answer on the way back.
+    async fn ask<T>(&self, statement: impl FnOnce(&mut World) -> T) -> FromStore<T> {
+        self.pass(0).await;
+        let answer = {
+            let world = &mut *self.world();
+            let broken = world.chance(world.odds.postgres);
+            let arrives = world.now >= world.store.down_until && !(broken && world.rng.bool());
+            arrives.then(|| statement(world)).filter(|_| !broken)
+        };
+        self.pass(0).await;
+        answer.ok_or_else(Error::unavailable)
+    }
+}
+
+impl outside::Store for Process {
+    async fn repeated(&self, key: &RequestKey) -> FromStore<Option<(Stored, bool)>> {
+        self.ask(|world| {
+            let (fingerprint, index) = world.store.requests.get(&name(key))?;
+            Some((world.store.stored(*index), *fingerprint == key.fingerprint))
+        })
+        .await
+    }
+
+    async fn rivals(&self, intent: &Intent, claim_uids: &[&str]) -> FromStore<Vec<Stored>> {
+        self.ask(|World { store, .. }| {
+            store.rivals(intent, claim_uids).into_iter().map(|it| store.stored(it)).collect()
+        })
+        .await
+    }
+
+    async fn reservations(&self, namespace: &str) -> FromStore<Vec<Reservation>> {
+        self.ask(|world| world.store.reservations(namespace)).await
+    }
+
+    async fn sets_being_replaced(&self, _: &str) -> FromStore<Vec<Arc<StatefulSet>>> {
+        self.ask(|world| world.store.sets_being_replaced()).await
+    }
+
+    async fn join(&self, key: &RequestKey, plan: PlanId) -> FromStore<bool> {
+        self.ask(|world| world.store.join(key, index(plan))).await
+    }
+
+    async fn accept(&self, admission: Admission<'_>) -> FromStore<Accepted> {
+        if admission.plan.state == State::Succeeded {
+            self.world().check_success(admission.plan, self.started);
+        }
+        self.ask(|world| world.accept(admission)).await
+    }
+
+    async fn renew(&self, lease: Lease) -> FromStore<bool> {
+        self.ask(|world| {
+            let due = world.now + millis(lease.length);
+            world.held(lease).map(|row| row.due = due).is_some()
+        })
+        .await
+    }
+
+    async fn confirm(&self, lease: Lease) -> FromStore<Option<Option<Cancel>>> {
+        self.ask(|world| world.held(lease).map(|row| row.plan.cancel.clone())).await
+    }
+
+    async fn record(
+        &self,
+        lease: Lease,
+        plan: &Plan,
+        copy: Option<&str>,
+        then: Release,
+    ) -> FromStore<Recorded> {
+        self.ask(|world| world.record(lease, plan, copy, then)).await
+    }
+
+    async fn saved_statefulset(&self, id: PlanId) -> FromStore<Option<String>> {
+        self.ask(|world| world.store.rows[index(id)].copy.clone()).await
+    }
 }

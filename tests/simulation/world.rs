@@ -1,6 +1,11 @@
 //! Everything outside the core, with the clock and the dice.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    rc::Rc,
+    sync::Arc,
+    time::Duration,
+};
 
 use fastrand::Rng;
 use jiff::Timestamp;
@@ -8,15 +13,20 @@ use jiff::Timestamp;
 use super::{
     api::Api,
     cache::Cache,
+    callers::Call,
     ebs::Ebs,
     promises::Facts,
     setup::Setup,
     store::Store,
     writes::{Admission, Write},
 };
-use crate::resize::{
-    plan::State,
-    reason::{Blocker, Failure, Notice},
+use crate::{
+    kubernetes::Changes,
+    resize::{
+        objects::StatefulSet,
+        plan::State,
+        reason::{Blocker, Failure, Notice},
+    },
 };
 
 pub type Millis = i64;
@@ -26,6 +36,10 @@ pub const NEVER: Millis = Millis::MAX;
 
 pub fn timestamp(time: Millis) -> Timestamp {
     Timestamp::from_millisecond(time).unwrap()
+}
+
+pub fn millis(time: Duration) -> Millis {
+    time.as_millis() as Millis
 }
 
 /// Something that a history came across.
@@ -81,13 +95,13 @@ impl Odds {
     pub fn random(rng: &mut Rng) -> Self {
         let mut up_to = |most: u32| if rng.u8(..3) == 0 { 0 } else { rng.u32(..most) };
         Self {
-            crash: up_to(50),
-            freeze: up_to(20),
+            crash: up_to(30),
+            freeze: up_to(12),
             network: up_to(450),
-            postgres: up_to(80),
+            postgres: up_to(60),
             lag: up_to(500),
             ebs: up_to(300),
-            meddling: up_to(70),
+            meddling: up_to(40),
         }
     }
 }
@@ -103,6 +117,12 @@ pub struct World {
     pub ebs: Ebs,
     pub store: Store,
     pub caches: [Cache; 2],
+    /// Tells the workers that stay with a plan of a change.
+    pub changes: Rc<Changes>,
+    /// Requests that are on their way, and when they arrive.
+    pub calls: Vec<(Millis, Call)>,
+    /// Every StatefulSet that a worker has been about to save.
+    pub successors: Vec<Arc<StatefulSet>>,
     /// Writes whose sender has given up on them, and when they land.
     pub flights: Vec<(Millis, Write)>,
     /// When each actor next looks, and until when it is down.
@@ -112,8 +132,6 @@ pub struct World {
     pub owned_since: BTreeMap<String, Millis>,
     pub facts: Facts,
     pub paths: BTreeSet<Path>,
-    /// When the worker that has just run wants to go on, or `NEVER` if it has crashed.
-    pub resume: Millis,
     /// The write that a worker has just decided on and not yet sent.
     pub about_to: Option<&'static str>,
     /// Makes the next live look take so long between its two reads.
@@ -135,13 +153,15 @@ impl World {
             ebs: Ebs::default(),
             store: Store::default(),
             caches: Default::default(),
+            changes: Rc::default(),
+            calls: Vec::new(),
+            successors: Vec::new(),
             flights: Vec::new(),
             due: [NEVER; ACTORS.len()],
             down_until: [0; ACTORS.len()],
             owned_since: BTreeMap::new(),
             facts: Facts::default(),
             paths: BTreeSet::new(),
-            resume: NEVER,
             about_to: None,
             slow_look: None,
             delay: None,

@@ -64,9 +64,6 @@ impl Admission {
 
 impl World {
     pub fn send(&mut self, write: Write, replica: usize) -> Sent {
-        if matches!(write.action, Action::TakeTurn) {
-            return Sent::Applied;
-        }
         let name: &str = (&write.action).into();
         let unknown = match write.action {
             Action::ModifyDisk { .. } => Sent::Ebs(Fault::Unknown("timed out".into())),
@@ -101,6 +98,15 @@ impl World {
             }
         }
         unknown
+    }
+
+    pub fn dry_run(&mut self, write: &Write) -> Sent {
+        match self.admission.judge(&write.action, self.now) {
+            _ if self.chance(self.odds.network / 8) => Sent::Unknown("timed out".into()),
+            Some(sent) => sent,
+            None if self.meets_precondition(write) => Sent::Applied,
+            None => Sent::Conflict,
+        }
     }
 
     pub fn land_late(&mut self, write: &Write) {
