@@ -7,7 +7,7 @@ use tokio::time::timeout;
 
 use super::{
     BEGIN, DEADLINE, Error, Store,
-    pool::{Needs, Pool},
+    pool::{Needs, Pool, Server},
     run,
 };
 
@@ -24,7 +24,8 @@ impl Store {
         // PgBouncer refuses start-up parameters that it does not know.
         let options =
             options.application_name("headroom").extra_float_digits(None).disable_statement_logging();
-        let pool = Pool::new(options, connections, Needs::AnyServer);
+        let always_in_transaction = url.split(['?', '&']).any(|part| part == "statement-cache-capacity=0");
+        let pool = Pool::new(Server { options, always_in_transaction }, connections, Needs::AnyServer);
         Ok(Self { pool, lookups: Arc::default(), signals: Arc::default() })
     }
 
@@ -32,7 +33,7 @@ impl Store {
     /// another. They lead only to a primary.
     pub fn with_own_pool(&self, connections: u32) -> Self {
         Self {
-            pool: Pool::new(self.pool.options().clone(), connections, Needs::Primary),
+            pool: Pool::new(self.pool.server().clone(), connections, Needs::Primary),
             lookups: Arc::default(),
             signals: self.signals.clone(),
         }
@@ -64,7 +65,7 @@ impl Store {
     }
 
     async fn migrate(&self, kubernetes_uid: &str) -> sqlx::Result<String> {
-        let mut connection = self.pool.options().connect().await?;
+        let mut connection = self.pool.server().options.connect().await?;
         let mut transaction = connection.begin_with(BEGIN).await?;
         // A lock of the transaction's, since one of the session's does not survive a connection pooler.
         sqlx::query("SELECT pg_advisory_xact_lock(hashtext('headroom'), 0)")

@@ -28,6 +28,8 @@ use tokio::{
     time::timeout,
 };
 
+use super::BEGIN;
+
 /// For a turn at the pool and, if need be, a new connection.
 const ACQUIRE_DEADLINE: Duration = Duration::from_secs(5);
 /// A connection that takes longer to answer a ping counts as silent.
@@ -48,8 +50,16 @@ pub enum Needs {
 #[derive(Clone)]
 pub struct Pool(Arc<Shared>);
 
+#[derive(Clone)]
+pub struct Server {
+    pub options: PgConnectOptions,
+    /// Without prepared statements, sqlx parses a statement in one round trip and runs it in the next.
+    /// A pooler keeps the two on one connection only within a transaction.
+    pub always_in_transaction: bool,
+}
+
 struct Shared {
-    options: PgConnectOptions,
+    server: Server,
     needs: Needs,
     turns: Arc<Semaphore>,
     idle: Mutex<Vec<Open>>,
@@ -63,13 +73,13 @@ struct Open {
 
 impl Pool {
     /// Connects on first use.
-    pub fn new(options: PgConnectOptions, size: u32, needs: Needs) -> Self {
+    pub fn new(server: Server, size: u32, needs: Needs) -> Self {
         let turns = Arc::new(Semaphore::new(size as usize));
-        Self(Arc::new(Shared { options, needs, turns, idle: Mutex::default() }))
+        Self(Arc::new(Shared { server, needs, turns, idle: Mutex::default() }))
     }
 
-    pub fn options(&self) -> &PgConnectOptions {
-        &self.0.options
+    pub fn server(&self) -> &Server {
+        &self.0.server
     }
 
     pub async fn acquire(&self) -> sqlx::Result<Pooled> {
@@ -116,8 +126,12 @@ impl Pool {
             .with_max_delay(Duration::from_secs(1))
             .with_total_delay(Some(ACQUIRE_DEADLINE - PING_DEADLINE))
             .without_max_times();
-        let mut connection = (|| self.0.options.connect().boxed()).retry(backoff).when(is_passing).await?;
+        let mut connection =
+            (|| self.0.server.options.connect().boxed()).retry(backoff).when(is_passing).await?;
         self.check(&mut connection).await?;
+        // Else a statement that was given up stays in line for its lock, and each retry adds a connection.
+        // A server that lacks the setting works without it.
+        connection.execute("SET client_connection_check_interval = '2s'").await.ok();
         Ok(Open { connection, opened: Instant::now(), used: Instant::now() })
     }
 
@@ -224,6 +238,11 @@ impl<'p> Executor<'p> for &'p Pool {
         E: 'q + Execute<'q, Postgres>,
     {
         let all = async move {
+            if self.0.server.always_in_transaction {
+                let mut transaction = self.begin_with(BEGIN).await?;
+                let all = transaction.fetch_many(query).try_collect::<Vec<_>>().await?;
+                return transaction.commit().await.map(|()| all);
+            }
             let mut pooled = self.acquire().await?;
             let all = pooled.fetch_many(query).try_collect::<Vec<_>>().await;
             pooled.finish(all)

@@ -72,7 +72,7 @@ impl Store {
     async fn listen(&self) -> sqlx::Result<()> {
         // A pool for each try, since a dropped listener keeps its place until its connection answers.
         let pool = PgPoolOptions::new().max_connections(1).max_lifetime(None).idle_timeout(None);
-        let pool = pool.connect_lazy_with(self.pool.options().clone());
+        let pool = pool.connect_lazy_with(self.pool.server().options.clone());
         let start = async {
             let mut listener = PgListener::connect_with(&pool).await?;
             listener.eager_reconnect(false);

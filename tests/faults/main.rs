@@ -1,12 +1,14 @@
 //! The promises under crashes, lost replies, stale reads, takeovers and outages.
 //! `docs/guarantees.md` says what is shown and how to run the whole matrix.
 
+mod discovery;
 mod fences;
 mod matrix;
 mod outages;
 mod overload;
 mod pooler;
 mod replicas;
+mod stalls;
 
 use std::{collections::BTreeMap, ops::Deref};
 

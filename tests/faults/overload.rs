@@ -1,8 +1,10 @@
 //! Headroom as a neighbour of the API server's other clients.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use sandbox::{Scenario, StatefulSet, proxy::Proxy};
+use parking_lot::Mutex;
+use sandbox::{Scenario, StatefulSet, proto::ResizeVolumeRequest, proxy::Proxy};
+use serde_json::json;
 
 use crate::{Db, headroom};
 
@@ -36,4 +38,34 @@ async fn after_a_429_nothing_is_sent_for_as_long_as_it_asks_and_the_call_still_s
     let rest = proxy.kubernetes_load.rest_after_throttling().unwrap();
     assert!(rest >= Duration::from_secs(2), "{rest:?}");
     s.assert_grown_to(15).await;
+}
+
+#[tokio::test]
+async fn a_throttled_event_holds_up_no_other_request() {
+    let s = Db::new().await;
+    s.statefulset(StatefulSet::new("other").volume("data", "10Gi")).await;
+    let proxy = Proxy::start(&s);
+    let service = proxy.route(s.service()).args(&["--kubernetes-concurrency", "1"]).start().await;
+    // E for each try of an Event, and o for each request about the other set.
+    let order = Arc::new(Mutex::new(String::new()));
+    let noted = order.clone();
+    proxy.answer_in_place(move |request| {
+        let is_event = request.starts_with("POST") && request.contains("/events");
+        noted.lock().extend(is_event.then_some('E').or(request.contains("other").then_some('o')));
+        is_event.then(|| (429, json!({})))
+    });
+
+    let plan = service.resize("db", "15Gi").await;
+    let others = async {
+        loop {
+            service
+                .accepted(ResizeVolumeRequest { validate_only: true, ..service.request("other", "15Gi") })
+                .await;
+        }
+    };
+    tokio::select! { _ = service.succeeded(&plan) => {}, () = others => {} }
+
+    // The plan has two Events, so only tries of the same one can make a third run of E.
+    let order = order.lock();
+    assert!(order.split('o').filter(|tries| !tries.is_empty()).count() > 2, "{order}");
 }

@@ -38,6 +38,12 @@ pub enum Fault {
     ArriveLate,
     /// From the write on, watches deliver nothing for a while, and then expire.
     StaleCaches,
+    /// The open connections to the write's system go silent, and the write never arrives.
+    SilenceBefore,
+    /// The same once it has been applied, so that the reply never arrives.
+    SilenceAfter,
+    /// At the write, Postgres closes its connections, and for a while opens only read-only ones.
+    ReadOnly,
 }
 
 #[derive(Clone, Debug)]
@@ -68,6 +74,7 @@ pub fn derive(recordings: &[Vec<Kind>]) -> Vec<Cell> {
     let mut cells = Vec::new();
     for (kind, count) in counts {
         let mut faults = vec![Fault::DieBefore, Fault::DieAfter, Fault::LoseReply, Fault::Error];
+        faults.extend([Fault::SilenceBefore, Fault::SilenceAfter, Fault::ReadOnly]);
         // A late statement is the epoch's business, and a late ModifyVolume is a documented limit.
         if kind.system == System::Kubernetes {
             faults.extend([Fault::ArriveLate, Fault::StaleCaches]);

@@ -3,6 +3,7 @@
 mod cell;
 mod invariants;
 mod run;
+mod share;
 mod stage;
 mod state;
 
@@ -48,22 +49,6 @@ stories! {
     awx: Story::Operated(Operator::Awx),
 }
 
-#[tokio::test]
-async fn a_seeded_sample_of_every_scenario_ends_as_its_clean_run_does() {
-    let seed = std::env::var("FAULTS_SEED").map_or(1, |seed| seed.parse().expect("FAULTS_SEED is a number"));
-    let sandbox = &Sandbox::shared().await;
-    let failures = join_all(STORIES.iter().zip(0..).map(|(&story, offset)| async move {
-        let clean = run::clean(sandbox, story).await;
-        let mut cells = cell::derive(&[clean.writes]);
-        cells.retain(Cell::is_certain);
-        fastrand::Rng::with_seed(seed * 100 + offset).shuffle(&mut cells);
-        try_all(sandbox, story, &cells[..2], &clean.state).await
-    }))
-    .await
-    .concat();
-    assert!(failures.is_empty(), "with FAULTS_SEED={seed}: {failures:#?}");
-}
-
 async fn survives_every_fault(story: Story) {
     let sandbox = Sandbox::start(Options { audit: false, ..Options::default() }).await;
     let recordings = join_all([(); 3].map(|()| run::clean(&sandbox, story))).await;
@@ -76,29 +61,34 @@ async fn survives_every_fault(story: Story) {
     let only = std::env::var("FAULTS_ONLY").unwrap_or_default();
     cells.retain(|cell| cell.to_string().contains(&only));
     assert!(!cells.is_empty(), "FAULTS_ONLY={only} matches no run");
-    let failures = try_all(&sandbox, story, &cells, &states[0]).await;
+    let runs = stream::iter(&cells).map(|cell| try_one(&sandbox, story, cell, &states[0]));
+    let results: Vec<_> = runs.buffer_unordered(AT_ONCE).collect().await;
+    let failures = Vec::from_iter(results.into_iter().filter(|(_, result)| *result != Ending::Passed));
     let writes = cells.chunk_by(|a, b| a.target == b.target).count();
     println!("{story:?}: {writes} writes, {} runs, {} failed", cells.len(), failures.len());
     assert!(failures.is_empty(), "{failures:#?}");
 }
 
-/// Returns the runs that failed. Each has printed why.
-async fn try_all(sandbox: &Arc<Sandbox>, story: Story, cells: &[Cell], expected: &Value) -> Vec<String> {
-    let runs = stream::iter(cells).map(|cell| async move {
-        let attempts = async {
-            for attempt in 1..=ATTEMPTS {
-                if run::faulty(sandbox, story, cell, expected).await {
-                    return attempt;
-                }
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Ending {
+    Passed,
+    /// It has printed why.
+    Failed,
+    /// Timing kept every attempt from making the write.
+    NeverFired,
+}
+
+/// Returns the run's name and how it ended.
+async fn try_one(sandbox: &Arc<Sandbox>, story: Story, cell: &Cell, expected: &Value) -> (String, Ending) {
+    let attempts = async {
+        for _ in 0..ATTEMPTS {
+            if run::faulty(sandbox, story, cell, expected).await {
+                return Ending::Passed;
             }
-            panic!("the fault never fired");
-        };
-        let (result, name) = (AssertUnwindSafe(attempts).catch_unwind().await, format!("{story:?}: {cell}"));
-        match result {
-            Ok(attempt) => println!("ok, fired in attempt {attempt}: {name}"),
-            Err(_) => println!("FAILED: {name}"),
         }
-        result.is_err().then_some(name)
-    });
-    runs.buffer_unordered(AT_ONCE).filter_map(std::future::ready).collect().await
+        Ending::NeverFired
+    };
+    let ending = AssertUnwindSafe(attempts).catch_unwind().await.unwrap_or(Ending::Failed);
+    println!("{ending:?}: {story:?}: {cell}");
+    (format!("{story:?}: {cell}"), ending)
 }

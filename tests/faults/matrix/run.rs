@@ -78,6 +78,11 @@ pub async fn faulty(sandbox: &Arc<Sandbox>, story: Story, cell: &Cell, expected:
         run.stage.proxy.expire_watches();
         run.stage.proxy.delay_watches(false);
     }
+    if cell.fault == Fault::ReadOnly {
+        // Long enough for a lease to run out, and for every pool to have connected again.
+        sleep(LEASE * 2).await;
+        run.stage.proxy.end_failover();
+    }
     resize.as_mut().await;
     let plans = resize.take_output().unwrap();
     if let Some(held) = late {
@@ -86,7 +91,11 @@ pub async fn faulty(sandbox: &Arc<Sandbox>, story: Story, cell: &Cell, expected:
     run.finish(&plans).await;
 
     // An Event is a courtesy: one that Kubernetes fails to take is not sent again.
-    let excused = kind.name.starts_with("create events") && cell.fault == Fault::Error;
+    let excused = match cell.fault {
+        Fault::Error => kind.name.starts_with("create events"),
+        Fault::SilenceBefore | Fault::SilenceAfter => kind.system == System::Kubernetes,
+        _ => false,
+    };
     let differences = || async {
         let mut differences = state::differences(expected, &state::read(&run.stage, &plans).await);
         differences.retain(|line| !(excused && line.starts_with("/events")));
@@ -162,6 +171,21 @@ impl Run {
             Fault::StaleCaches => {
                 self.stage.proxy.delay_watches(true);
                 drop(held);
+            }
+            Fault::SilenceBefore => {
+                self.stage.proxy.silence(held.system);
+                held.discard();
+            }
+            Fault::SilenceAfter => {
+                let system = held.system;
+                let _reply = Some(held.deliver().await).filter(|answered| answered.applied)?;
+                self.stage.proxy.silence(system);
+            }
+            Fault::ReadOnly => {
+                self.stage.proxy.fail_over_to_read_only();
+                if held.system == System::Postgres {
+                    held.discard();
+                }
             }
             Fault::DieBefore => {
                 self.service.kill();

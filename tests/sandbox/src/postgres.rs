@@ -3,6 +3,7 @@
 use std::{
     fs,
     os::unix::{fs::chown, process::CommandExt},
+    path::{Path, PathBuf},
     process::Command,
     sync::Arc,
 };
@@ -26,21 +27,12 @@ pub struct Postgres {
 impl Postgres {
     pub(crate) async fn launch(enclosure: Arc<Enclosure>, durable: bool) -> Result<Self> {
         let password = uuid::Uuid::new_v4().simple().to_string();
-        // The reaper looks for servers under this name.
-        let home = enclosure.root().join(enclosure.unique("postgres"));
-        fs::create_dir(&home)?;
+        let home = home(&enclosure)?;
         fs::write(home.join("password"), &password)?;
         if let Some(user) = unprivileged_user() {
-            chown(&home, Some(user.uid.as_raw()), None)?;
             chown(home.join("password"), Some(user.uid.as_raw()), None)?;
         }
-        let command = |program| {
-            let mut command = enclosure.command(program);
-            drop_root(command.current_dir(&home).env("LC_ALL", "C").args(["-D", "data"]));
-            command
-        };
-
-        let mut initdb = command(try_tool("initdb").await?);
+        let mut initdb = command(&enclosure, &home, "initdb").await?;
         // Not SCRAM: an unoptimised client spends longer on it than on most tests.
         initdb.args([
             "--username=headroom",
@@ -52,9 +44,31 @@ impl Postgres {
         let output = Output::of(initdb).await;
         ensure!(output.code == Some(0), "initdb failed: {}", output.stderr);
         fs::remove_file(home.join("password"))?;
+        Self::serve(enclosure, &home, password, durable).await
+    }
 
+    /// A hot standby that follows this server.
+    pub async fn standby(&self) -> Self {
+        let start = async {
+            let home = home(&self.enclosure)?;
+            let mut backup = command(&self.enclosure, &home, "pg_basebackup").await?;
+            backup.args([
+                "--write-recovery-conf",
+                "--checkpoint=fast",
+                "--no-sync",
+                "-d",
+                &self.url("postgres"),
+            ]);
+            let output = Output::of(backup).await;
+            ensure!(output.code == Some(0), "pg_basebackup failed: {}", output.stderr);
+            Self::serve(self.enclosure.clone(), &home, self.password.clone(), false).await
+        };
+        start.await.unwrap_or_else(|error| panic!("{error:#}"))
+    }
+
+    async fn serve(enclosure: Arc<Enclosure>, home: &Path, password: String, durable: bool) -> Result<Self> {
         let port = Port::reserve();
-        let mut server = command(try_tool("postgres").await?);
+        let mut server = command(&enclosure, home, "postgres").await?;
         server.args(["-h", "127.0.0.1", "-p", &port.number().to_string(), "--unix_socket_directories="]);
         server.args(["--max_connections=300", "--dynamic_shared_memory_type=mmap"]);
         if !durable {
@@ -143,6 +157,23 @@ impl Drop for Postgres {
     fn drop(&mut self) {
         self.stop();
     }
+}
+
+fn home(enclosure: &Enclosure) -> Result<PathBuf> {
+    // The reaper looks for servers under this name.
+    let home = enclosure.root().join(enclosure.unique("postgres"));
+    fs::create_dir(&home)?;
+    if let Some(user) = unprivileged_user() {
+        chown(&home, Some(user.uid.as_raw()), None)?;
+    }
+    Ok(home)
+}
+
+/// One of Postgres's programs, on the data directory in `home`.
+async fn command(enclosure: &Enclosure, home: &Path, program: &str) -> Result<Command> {
+    let mut command = enclosure.command(try_tool(program).await?);
+    drop_root(command.current_dir(home).env("LC_ALL", "C").args(["-D", "data"]));
+    Ok(command)
 }
 
 /// Postgres refuses to run as root.

@@ -8,8 +8,9 @@ use http::{Method, Request, Response, header, request::Parts};
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::{Frame, Incoming};
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::{net::TcpStream, sync::watch};
+use tokio::{io::DuplexStream, sync::watch};
 
 use super::{
     Load,
@@ -18,12 +19,14 @@ use super::{
 use crate::{ControlPlane, ec2::Ec2, kubernetes::text};
 
 type Body = UnsyncBoxBody<Bytes, anyhow::Error>;
+type InPlace = Box<dyn Fn(&str) -> Option<(u16, Value)> + Send>;
 
 #[derive(Clone, Copy, Default)]
 pub(super) struct Watches {
     pub delayed: bool,
     pub cuts: u32,
     pub expiries: u32,
+    pub silences: u32,
 }
 
 pub(super) struct Upstream {
@@ -32,6 +35,7 @@ pub(super) struct Upstream {
     client: reqwest::Client,
     gate: Arc<Gate>,
     pub load: Arc<Load>,
+    pub in_place: Mutex<Option<InPlace>>,
     watches: Option<watch::Receiver<Watches>>,
 }
 
@@ -45,6 +49,7 @@ impl Upstream {
             client,
             gate,
             load: Arc::default(),
+            in_place: Mutex::default(),
             watches: Some(watches),
         })
     }
@@ -56,12 +61,13 @@ impl Upstream {
             client: client(None),
             gate,
             load: Arc::default(),
+            in_place: Mutex::default(),
             watches: None,
         })
     }
 
     /// An error from a request closes the connection without a reply.
-    pub async fn serve(self: Arc<Self>, client: TcpStream) {
+    pub async fn serve(self: Arc<Self>, client: DuplexStream) {
         // In a task of its own, a request outlives its sender, as one on a slow network does.
         let service = hyper::service::service_fn(move |request| {
             let answer = tokio::spawn(self.clone().answer(request));
@@ -74,6 +80,10 @@ impl Upstream {
     async fn answer(self: Arc<Self>, request: Request<Incoming>) -> Result<Response<Body>> {
         let (head, body) = request.into_parts();
         let body = body.collect().await?.to_bytes();
+        let line = format!("{} {}", head.method, head.uri);
+        if let Some((code, body)) = self.in_place.lock().as_ref().and_then(|answer| answer(&line)) {
+            return Ok(Response::builder().status(code).body(whole(body.to_string()))?);
+        }
         let _in_flight =
             match (!is_watch(&head) && !is_heartbeat(&head)).then(|| self.load.admit()).transpose() {
                 Ok(in_flight) => in_flight,
@@ -196,6 +206,9 @@ impl Watch {
     async fn next(&mut self) -> Result<(Bytes, bool)> {
         loop {
             let now = *self.watches.borrow_and_update();
+            if now.silences != self.opened.silences {
+                std::future::pending::<()>().await;
+            }
             ensure!(now.cuts == self.opened.cuts, "the watch was cut");
             if now.expiries != self.opened.expiries {
                 let event = json!({"type": "ERROR", "object": status(410, "Expired")});

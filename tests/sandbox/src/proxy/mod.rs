@@ -8,24 +8,30 @@ mod http;
 mod load;
 mod postgres;
 mod statement;
+mod wire;
 
-use std::{net::SocketAddr, sync::Arc};
-
-use tokio::{
-    net::{TcpListener, TcpStream},
-    sync::watch,
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
 };
-use tokio_util::sync::{CancellationToken, DropGuard};
+
+use serde_json::Value;
+use tokio::sync::watch;
 
 use self::{
     gate::Gate,
     http::{Upstream, Watches},
+    wire::Wire,
 };
 pub use self::{
     gate::{Answered, Held, Outcome, System, Trap, Write},
     load::Load,
+    wire::Relay,
 };
-use crate::{Scenario, ServiceBuilder, background, ec2::Ec2};
+use crate::{Scenario, ServiceBuilder, ec2::Ec2};
 
 /// Dropping it closes every connection through it.
 pub struct Proxy {
@@ -33,54 +39,55 @@ pub struct Proxy {
     gate: Arc<Gate>,
     watches: watch::Sender<Watches>,
     listening: watch::Sender<bool>,
-    kubernetes_url: String,
+    read_only: Arc<AtomicBool>,
+    kubernetes: Arc<Upstream>,
     database_url: String,
-    ec2_url: Option<String>,
-    stop: CancellationToken,
-    _serving: DropGuard,
+    wires: BTreeMap<System, Wire>,
 }
 
 impl Proxy {
     /// In front of the scenario's Kubernetes and database.
     pub fn start(scenario: &Scenario) -> Self {
-        let (gate, stop) = (Arc::<Gate>::default(), CancellationToken::new());
+        let (gate, read_only) = (Arc::<Gate>::default(), Arc::<AtomicBool>::default());
         let (watches, listening) = (watch::Sender::default(), watch::Sender::new(true));
 
         let plane = &scenario.sandbox.control_plane;
-        let upstream = Upstream::kubernetes(plane, gate.clone(), watches.subscribe());
-        let kubernetes_load = upstream.load.clone();
-        let kubernetes = listen(&stop, move |client| upstream.clone().serve(client));
+        let kubernetes = Upstream::kubernetes(plane, gate.clone(), watches.subscribe());
+        let upstream = kubernetes.clone();
+        let api_server = Wire::listen(move |client| upstream.clone().serve(client));
 
         let server = scenario.sandbox.postgres.port().address();
-        let (shared, may_listen) = (gate.clone(), listening.subscribe());
-        let database =
-            listen(&stop, move |client| postgres::serve(client, server, shared.clone(), may_listen.clone()));
+        let (shared, may_listen, refuses_writes) = (gate.clone(), listening.subscribe(), read_only.clone());
+        let database = Wire::listen(move |client| {
+            let read_only = refuses_writes.load(Ordering::SeqCst);
+            postgres::serve(client, server, shared.clone(), may_listen.clone(), read_only)
+        });
         Self {
-            kubernetes_load,
+            kubernetes_load: kubernetes.load.clone(),
             gate,
             watches,
             listening,
-            kubernetes_url: format!("http://{kubernetes}"),
-            database_url: scenario.database_url.replace(&server.to_string(), &database.to_string()),
-            ec2_url: None,
-            _serving: stop.clone().drop_guard(),
-            stop,
+            read_only,
+            kubernetes,
+            database_url: scenario.database_url.replace(&server.to_string(), &database.address.to_string()),
+            wires: [(System::Kubernetes, api_server), (System::Postgres, database)].into(),
         }
     }
 
     /// In front of this stand-in too.
     pub fn with_ec2(mut self, ec2: &Ec2) -> Self {
         let upstream = Upstream::ec2(ec2, self.gate.clone());
-        let address = listen(&self.stop, move |client| upstream.clone().serve(client));
-        self.ec2_url = Some(format!("http://{address}"));
+        self.wires.insert(System::Ec2, Wire::listen(move |client| upstream.clone().serve(client)));
         self
     }
 
     /// Sends a service's calls through the proxy.
     pub fn route(&self, service: ServiceBuilder) -> ServiceBuilder {
-        let service = service.kubernetes_url(&self.kubernetes_url).database_url(&self.database_url);
-        match &self.ec2_url {
-            Some(url) => service.env("AWS_ENDPOINT_URL", url),
+        let url = |wire: &Wire| format!("http://{}", wire.address);
+        let service =
+            service.kubernetes_url(&url(&self.wires[&System::Kubernetes])).database_url(&self.database_url);
+        match self.wires.get(&System::Ec2) {
+            Some(wire) => service.env("AWS_ENDPOINT_URL", url(wire)),
             None => service,
         }
     }
@@ -125,24 +132,31 @@ impl Proxy {
     pub fn cut_listen(&self, cut: bool) {
         self.listening.send_replace(!cut);
     }
-}
 
-fn listen<F>(stop: &CancellationToken, serve: impl Fn(TcpStream) -> F + Send + 'static) -> SocketAddr
-where
-    F: Future<Output: Send> + Send + 'static,
-{
-    let _runtime = background().enter();
-    let listener = std::net::TcpListener::bind("127.0.0.1:0").expect("binding a loopback port");
-    listener.set_nonblocking(true).expect("configuring a socket");
-    let listener = TcpListener::from_std(listener).expect("registering a socket");
-    let (address, each) = (listener.local_addr().expect("a bound address"), stop.clone());
-    tokio::spawn(stop.clone().run_until_cancelled_owned(async move {
-        loop {
-            if let Ok((client, _)) = listener.accept().await {
-                let _ = client.set_nodelay(true);
-                tokio::spawn(each.clone().run_until_cancelled_owned(serve(client)));
-            }
-        }
-    }));
-    address
+    /// The open connections to a system carry nothing from now on, and are not closed. New ones work.
+    pub fn silence(&self, system: System) {
+        self.wires[&system].silence();
+    }
+
+    /// The same for the open watches alone.
+    pub fn silence_watches(&self) {
+        self.watches.send_modify(|watches| watches.silences += 1);
+    }
+
+    /// Closes the connections to Postgres. On new ones it refuses writes, as a standby does.
+    pub fn fail_over_to_read_only(&self) {
+        self.read_only.store(true, Ordering::SeqCst);
+        self.wires[&System::Postgres].reset();
+    }
+
+    /// New connections to Postgres can write again. The open ones stay, and stay read-only.
+    pub fn end_failover(&self) {
+        self.read_only.store(false, Ordering::SeqCst);
+    }
+
+    /// Lets `answer` reply in the API server's place, with a status and a body, to a request such as
+    /// `GET /apis`. It takes the place of any earlier one.
+    pub fn answer_in_place(&self, answer: impl Fn(&str) -> Option<(u16, Value)> + Send + 'static) {
+        *self.kubernetes.in_place.lock() = Some(Box::new(answer));
+    }
 }

@@ -8,7 +8,7 @@ use std::{net::SocketAddr, sync::Arc};
 use anyhow::{Result, bail, ensure};
 use bytes::{Buf, Bytes, BytesMut};
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, DuplexStream},
     net::TcpStream,
     sync::watch,
 };
@@ -23,10 +23,11 @@ const FLUSH: &[u8] = b"H\0\0\0\x04";
 
 /// Returns when either side closes, or to close both.
 pub(super) async fn serve(
-    mut client: TcpStream,
+    mut client: DuplexStream,
     server: SocketAddr,
     gate: Arc<Gate>,
     mut may_listen: watch::Receiver<bool>,
+    read_only: bool,
 ) -> Result<()> {
     let mut server = TcpStream::connect(server).await?;
     server.set_nodelay(true)?;
@@ -34,6 +35,12 @@ pub(super) async fn serve(
     let length = client.read_u32().await?;
     let mut startup = vec![0; (length as usize).saturating_sub(4)];
     client.read_exact(&mut startup).await?;
+    if read_only {
+        // The list of settings ends with an empty name.
+        startup.pop();
+        startup.extend_from_slice(b"default_transaction_read_only\0on\0\0");
+    }
+    let length = startup.len() as u32 + 4;
     server.write_all(&[&length.to_be_bytes()[..], &startup].concat()).await?;
 
     let mut session = Session { client: Peer::new(client), server: Peer::new(server), gate };
@@ -61,8 +68,8 @@ pub(super) async fn serve(
 }
 
 struct Session {
-    client: Peer,
-    server: Peer,
+    client: Peer<DuplexStream>,
+    server: Peer<TcpStream>,
     gate: Arc<Gate>,
 }
 
@@ -112,13 +119,13 @@ fn message(kind: u8, body: &str) -> Vec<u8> {
 }
 
 /// Its reads lose nothing when they are cancelled.
-struct Peer {
-    stream: TcpStream,
+struct Peer<S> {
+    stream: S,
     buffer: BytesMut,
 }
 
-impl Peer {
-    fn new(stream: TcpStream) -> Self {
+impl<S: AsyncRead + AsyncWrite + Unpin> Peer<S> {
+    fn new(stream: S) -> Self {
         Self { stream, buffer: BytesMut::new() }
     }
 
