@@ -173,7 +173,20 @@ fn disk(volume: &Volume) -> Option<(DiskId, Disk)> {
         throughput: positive(volume.throughput),
     };
     let multi_attach = volume.multi_attach_enabled.unwrap_or(false);
-    Some((DiskId::parse(volume.volume_id()?)?, Disk { shape, multi_attach, modification: None }))
+    Some((
+        DiskId::parse(volume.volume_id()?)?,
+        Disk { shape, multi_attach, iops_per_gib: iops_per_gib(volume), modification: None },
+    ))
+}
+
+/// The CSI driver copies its class's `iopsPerGB` and `allowAutoIOPSIncreaseOnModify` into tags under its own name.
+fn iops_per_gib(volume: &Volume) -> Option<u32> {
+    let tag = |suffix: &str| {
+        volume.tags().iter().find(|tag| tag.key().is_some_and(|key| key.ends_with(suffix)))?.value()
+    };
+    let allowed =
+        matches!(tag("/AllowAutoIOPSIncreaseOnModify")?, "true" | "True" | "TRUE" | "t" | "T" | "1");
+    tag("/IOPSPerGb")?.parse().ok().filter(|&ratio| allowed && ratio > 0)
 }
 
 /// What the record leaves out is taken to be as the disk has it now.

@@ -11,7 +11,7 @@ use jiff::Timestamp;
 use super::outside::{self, FromKubernetes, FromStore, Outside, Sets};
 use crate::{
     ebs::Ebs,
-    kubernetes::{self, Changes, Kubernetes, Look, Manifest, Milestone, Purpose, Terms},
+    kubernetes::{Changes, Kubernetes, Look, Manifest, Milestone, Purpose, Terms},
     resize::{
         check::{Budget, Reservation},
         cluster::{Cluster, ClusterRef},
@@ -46,7 +46,7 @@ impl outside::Store for Store {
     forward! {
         async fn repeated(key: &RequestKey) -> FromStore<Option<(Stored, bool)>>;
         async fn rivals(intent: &Intent, claim_uids: &[&str]) -> FromStore<Vec<Stored>>;
-        async fn reservations(namespace: &str) -> FromStore<Vec<Reservation>>;
+        async fn reservations(namespaces: Vec<String>) -> FromStore<Vec<Reservation>>;
         async fn join(key: &RequestKey, plan: PlanId) -> FromStore<bool>;
         async fn accept(admission: Admission<'_>) -> FromStore<Accepted>;
         async fn renew(lease: Lease) -> FromStore<bool>;
@@ -100,12 +100,12 @@ impl outside::Kubernetes for Kubernetes {
         Self::survey(self, namespace, sets, read).await
     }
 
-    async fn budget<E: From<kubernetes::Error>>(
-        &self,
-        cluster: &Cluster,
-        promised: impl Future<Output = Result<Vec<Reservation>, E>>,
-    ) -> Result<(Budget, Vec<Reservation>), E> {
-        Self::budget(self, cluster, promised).await
+    async fn limits(&self, namespace: &str) -> FromKubernetes<Budget> {
+        Self::limits(self, namespace).await
+    }
+
+    async fn count_claims(&self, cluster: &Cluster, budget: Budget) -> FromKubernetes<Budget> {
+        Self::count_claims(self, cluster, budget).await
     }
 }
 

@@ -35,7 +35,7 @@ pub type Sets = [Arc<StatefulSet>];
 pub trait Store {
     async fn repeated(&self, key: &RequestKey) -> FromStore<Option<(Stored, bool)>>;
     async fn rivals(&self, intent: &Intent, claim_uids: &[&str]) -> FromStore<Vec<Stored>>;
-    async fn reservations(&self, namespace: &str) -> FromStore<Vec<Reservation>>;
+    async fn reservations(&self, namespaces: Vec<String>) -> FromStore<Vec<Reservation>>;
     async fn sets_being_replaced(&self, namespace: &str) -> FromStore<Vec<Arc<StatefulSet>>>;
     async fn join(&self, key: &RequestKey, plan: PlanId) -> FromStore<bool>;
     async fn accept(&self, admission: Admission<'_>) -> FromStore<Accepted>;
@@ -66,11 +66,8 @@ pub trait Kubernetes {
         read: impl FnOnce(&World<'_>) -> T,
     ) -> FromKubernetes<T>;
     async fn look(&self, id: &ClusterRef, sets: &Sets, purpose: Purpose<'_>) -> FromKubernetes<Look>;
-    async fn budget<E: From<kubernetes::Error>>(
-        &self,
-        cluster: &Cluster,
-        promised: impl Future<Output = Result<Vec<Reservation>, E>>,
-    ) -> Result<(Budget, Vec<Reservation>), E>;
+    async fn limits(&self, namespace: &str) -> FromKubernetes<Budget>;
+    async fn count_claims(&self, cluster: &Cluster, budget: Budget) -> FromKubernetes<Budget>;
     async fn send(&self, action: &Action, terms: Terms<'_>) -> Sent;
     async fn announce(&self, plan: &Plan, milestone: Milestone);
 }
@@ -113,4 +110,17 @@ pub async fn describe_disks(
     let described = disks.describe(&ids).await;
     let answer = |id: &DiskId| described.as_ref().map(|disks| disks.get(id).cloned()).map_err(Clone::clone);
     ids.iter().map(|id| (id.clone(), answer(id))).collect()
+}
+
+/// A cluster's limits and what counts against them. What other plans have reserved is read before the
+/// claims, so that a plan which ends in between still counts.
+pub async fn read_budget<O: Outside, E: From<store::Error> + From<kubernetes::Error>>(
+    store: &O::Store,
+    kubernetes: &O::Kubernetes,
+    cluster: &Cluster,
+) -> Result<(Budget, Vec<Reservation>), E> {
+    let budget = kubernetes.limits(&cluster.id.namespace).await?;
+    let reserved =
+        if budget.has_quota() { store.reservations(budget.namespaces()).await? } else { Vec::new() };
+    Ok((kubernetes.count_claims(cluster, budget).await?, reserved))
 }

@@ -134,6 +134,10 @@ impl Cache {
             Some(object) => {
                 inventory.put(kind, object.clone());
                 self.ask_after_operator(inventory, object);
+                // Plans listen for their claims, and only the pod tells which those are.
+                if let Object::Warning(warning) = object {
+                    self.note(&namespace, warning.pod().and_then(|pod| inventory.object(Kind::Pod, pod)));
+                }
             }
             None if inventory.is_empty() => drop(state.namespaces.remove(&namespace)),
             None => {}

@@ -9,10 +9,9 @@ use serde_json::Value;
 
 use super::{Error, Kubernetes, reader::Reader, trim};
 use crate::resize::{
-    check::{Budget, Reservation},
     cluster::{Cluster, ClusterRef},
-    inventory::{Kind, Object},
-    objects::{Quota, StatefulSet},
+    inventory::Kind,
+    objects::StatefulSet,
     plan::{Mode, Plan},
     world::World,
 };
@@ -124,31 +123,5 @@ impl Kubernetes {
             Err(error) if error.has_code(403) => Ok(false),
             Err(error) => Err(error),
         }
-    }
-
-    /// The namespace's limits, and what counts against them. Only under a quota is `promised` asked, and
-    /// then before the claims are read, so that a plan which ends in between still counts.
-    pub async fn budget<E: From<Error>>(
-        &self,
-        cluster: &Cluster,
-        promised: impl Future<Output = Result<Vec<Reservation>, E>>,
-    ) -> Result<(Budget, Vec<Reservation>), E> {
-        let namespace = &cluster.id.namespace;
-        let reader = Reader::new(self, namespace);
-        tokio::try_join!(reader.list(Kind::Quota, ""), reader.list(Kind::LimitRange, ""))?;
-        let mut reserved = Vec::new();
-        if reader.inventory.lock().all::<Quota>(Kind::Quota).next().is_some() {
-            reserved = promised.await?;
-            reader.list(Kind::Claim, "").await?;
-        } else {
-            cluster.members().for_each(|member| {
-                reader.inventory.lock().put(Kind::Claim, Object::Claim(member.claim.clone()))
-            });
-        }
-        let local = reader.inventory.into_inner();
-        Ok((
-            self.cache.world(namespace, &[], |cached| Budget::of(&World { local: &local, ..*cached })),
-            reserved,
-        ))
     }
 }

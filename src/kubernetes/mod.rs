@@ -4,6 +4,7 @@
 //! and a StatefulSet that comes back without them restarts its pods.
 
 mod api;
+mod budget;
 mod cache;
 mod changes;
 mod connections;

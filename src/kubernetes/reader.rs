@@ -18,7 +18,7 @@ use super::{
 use crate::resize::{
     cluster::Cluster,
     inventory::{Inventory, Kind, Object},
-    objects::{Claim, Pod, StatefulSet, Warning, split_ordinal},
+    objects::{Claim, Pod, StatefulSet, split_ordinal},
     plan::Mode,
     size::Size,
     world::World,
@@ -206,7 +206,8 @@ impl<'a> Reader<'a> {
         let mut wanted = BTreeSet::new();
         self.kubernetes.cache.world(self.namespace, &[], |cached| {
             let mut inventory = self.inventory.lock();
-            for claim in cluster.members().map(|member| &member.claim) {
+            for member in cluster.members() {
+                let claim = &member.claim;
                 let settled = |object: &&Object| match object {
                     _ if mode != Mode::Pvc => false,
                     Object::PersistentVolume(pv) => pv.capacity >= claim.requested,
@@ -222,8 +223,8 @@ impl<'a> Reader<'a> {
                         None => _ = wanted.insert((kind, name.clone())),
                     }
                 }
-                for warning in cached.local.mentioning::<Warning>(Kind::Warning, &claim.meta.name) {
-                    inventory.put(Kind::Warning, Object::Warning(warning.clone()));
+                for warning in cached.warnings(claim, member.pod.as_deref()) {
+                    inventory.put(Kind::Warning, Object::Warning(warning));
                 }
             }
         });

@@ -125,7 +125,7 @@ impl Kubernetes {
         };
         let mut config = watcher::Config::default().page_size(250).timeout(WATCH_SECONDS);
         if kind == Kind::Warning {
-            config = config.fields("involvedObject.kind=PersistentVolumeClaim,type=Warning");
+            config = config.fields("type=Warning");
         }
         let patience = Duration::from_secs(if optional { 15 } else { 3 });
         let backoff = ExponentialBuilder::new()

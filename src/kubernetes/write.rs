@@ -16,7 +16,7 @@ use crate::resize::{
     inventory::Kind,
     objects::Meta,
     owners::Definition,
-    step::{Action, ResourcePatch, Sent},
+    step::{Action, Rejection, ResourcePatch, Sent},
 };
 
 const JSON: &str = "application/json";
@@ -235,8 +235,34 @@ pub(super) fn classify(error: &Error) -> Sent {
     if error.has_code(404) || error.has_code(409) || (error.has_code(422) && outdated) {
         Sent::Conflict
     } else if error.is_definite() {
-        Sent::Refused { invalid: error.has_code(422), message }
+        Sent::Refused { kind: rejection(error, &message), message }
     } else {
         Sent::Unknown(message)
+    }
+}
+
+/// A quota's 403 differs from any other only in its text. That text also holds names and whatever an
+/// admission rule says, so only the words right after the API server's own opening count.
+fn rejection(error: &Error, message: &str) -> Rejection {
+    const LIMITS: [&str; 6] = [
+        "exceeded quota: ",
+        "failed quota: ",
+        "status unknown for quota: ",
+        "insufficient quota to ",
+        "maximum storage usage per ",
+        "minimum storage usage per ",
+    ];
+    let after_name = message.splitn(3, '"').nth(2).unwrap_or_default();
+    let cause = after_name.strip_prefix(" is forbidden: ").unwrap_or_default().trim_start_matches('[');
+    if LIMITS.iter().any(|words| cause.starts_with(words)) {
+        Rejection::OverLimit
+    } else if !error.has_code(422) {
+        Rejection::Forbidden
+    } else if after_name.starts_with(" is invalid: ")
+        && after_name.contains("can not be less than previous value")
+    {
+        Rejection::CannotLower
+    } else {
+        Rejection::Invalid
     }
 }

@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 pub use super::names::{ClusterRef, VolumeRef};
 use super::{
-    ebs::DiskId,
     objects::{Claim, Field, Meta, PersistentVolume, Pod, Resource, StatefulSet, StorageClass, Warning},
     owners::Definition,
     size::Size,
@@ -74,7 +73,8 @@ pub struct Member {
     pub pv: Option<Arc<PersistentVolume>>,
     pub class: Option<Arc<StorageClass>>,
     pub pod: Option<Arc<Pod>>,
-    pub warning: Option<Arc<Warning>>,
+    /// About the claim, and about any volume of its pod.
+    pub warnings: Vec<Arc<Warning>>,
 }
 
 impl Cluster {
@@ -149,55 +149,5 @@ impl Volume {
             let capacity_differs = capacity < declared || capacity.minus(declared) >= Size::GI;
             request_differs || (member.is_bound() && capacity_differs)
         })
-    }
-}
-
-impl Member {
-    pub fn name(&self) -> &str {
-        &self.claim.meta.name
-    }
-
-    pub fn is_bound(&self) -> bool {
-        self.claim.bound_to.is_some()
-    }
-
-    pub fn is_expandable(&self) -> bool {
-        self.class.as_ref().is_some_and(|class| class.expandable)
-    }
-
-    /// Why Kubernetes would refuse a larger request, if it would.
-    pub fn why_fixed(&self) -> Option<String> {
-        let name = self.name();
-        match (self.claim.class.as_deref(), &self.class) {
-            (_, Some(class)) if class.expandable => None,
-            (None, _) => Some(format!("claim {name} has no StorageClass (it is unset)")),
-            (Some(""), _) => Some(format!("claim {name} has an empty StorageClass name")),
-            (Some(class), None) => {
-                Some(format!("claim {name} names StorageClass {class}, which does not exist"))
-            }
-            (Some(class), Some(_)) => {
-                Some(format!("StorageClass {class} of claim {name} does not set allowVolumeExpansion"))
-            }
-        }
-    }
-
-    /// The disk's size as Kubernetes knows it.
-    pub fn disk_size(&self) -> Size {
-        self.pv.as_ref().map_or(Size::ZERO, |pv| pv.capacity).max(self.claim.capacity)
-    }
-
-    pub fn can_be_lowered_to(&self, target: Size) -> bool {
-        self.is_bound() && self.claim.requested > target && self.disk_size() < target
-    }
-
-    /// Its EBS volume, or why it has none.
-    pub fn ebs_id(&self) -> Result<DiskId, String> {
-        let name = self.name();
-        match &self.pv {
-            None => Err(format!("claim {name} has no PersistentVolume")),
-            Some(pv) if !pv.is_ebs() => Err(format!("claim {name} is on {}, not on EBS", pv.driver)),
-            Some(pv) => DiskId::parse(&pv.handle)
-                .ok_or_else(|| format!("claim {name} is on {:?}, which is not an EBS volume id", pv.handle)),
-        }
     }
 }

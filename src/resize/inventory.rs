@@ -61,7 +61,7 @@ impl Object {
     pub fn mentions(&self) -> &[String] {
         match self {
             Self::Pod(pod) => &pod.claims,
-            Self::Warning(warning) => std::slice::from_ref(&warning.claim),
+            Self::Warning(warning) => std::slice::from_ref(&warning.subject),
             _ => &[],
         }
     }

@@ -10,6 +10,7 @@ pub mod history;
 pub mod inventory;
 mod labels;
 mod listing;
+mod member;
 mod names;
 pub mod next_apply;
 pub mod objects;

@@ -12,9 +12,9 @@ use uuid::Uuid;
 
 use super::{
     cluster::{ClusterRef, Member, VolumeRef},
-    ebs::{DiskProgress, Settings},
+    ebs::{Cost, DiskProgress, Settings},
     history::History,
-    objects::{StatefulSet, Version, split_ordinal},
+    objects::{StatefulSet, Verdict, Version, split_ordinal},
     reason::{Blocker, Failure, Message, Notice},
     size::Size,
 };
@@ -113,13 +113,6 @@ pub struct Waiting {
     pub until: Option<Timestamp>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Cost {
-    pub added_monthly_usd: f64,
-    pub region: String,
-    pub date: String,
-}
-
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ClaimProgress {
@@ -135,6 +128,8 @@ pub struct ClaimProgress {
     pub asked_time: Option<Timestamp>,
     /// Its disk cannot grow before a kubelet has finished an earlier resize.
     pub queued: bool,
+    /// Found on the claim when the plan began. Only a later one fails the plan.
+    pub earlier_verdict: Option<Verdict>,
     /// Set where Headroom modifies the disk itself.
     pub disk: Option<DiskProgress>,
 }

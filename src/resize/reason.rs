@@ -55,6 +55,7 @@ reasons! {
         NothingToDo, DecimalSize, SizeRounded, ClaimAlreadyLarger, LeftoverClaims, ClaimUnbound, RequestLowered,
         RequestUnchanged, UpdateSource, OwnerLeftAlone, StatefulsetNotReplaced, OwnerReverted, RetentionChanged,
         PodTemplateChanged, PodsMayRestart, PodsLost, EbsCooldown, Cancelled,
+        LargerResizeInProgress, GrewLarger, ClaimBeingDeleted, IopsFollowSize,
     }
 }
 

@@ -48,6 +48,11 @@ impl Size {
         Self::from_bytes(u128::from(self.0.div_ceil(unit)) * u128::from(unit))
     }
 
+    /// The smallest whole Gi that is larger.
+    pub fn next_gi(self) -> Self {
+        Self::from_gib(self.0 / Self::GI.0 + 1)
+    }
+
     pub fn plus(self, other: Self) -> Self {
         Self::from_bytes(u128::from(self) + u128::from(other))
     }

@@ -69,7 +69,7 @@ impl Typed {
         let base = u128::from(base);
         let bytes = match self {
             Self::Absolute(amount) => amount.size.into(),
-            Self::Add(amount) => base + u128::from(amount.size),
+            Self::Add(amount) => typeable(base + u128::from(amount.size)),
             Self::Percent(millionths) => (base + (base * u128::from(millionths)).div_ceil(100_000_000))
                 .next_multiple_of(Size::GI.into()),
         };
@@ -77,6 +77,17 @@ impl Typed {
             return Err(Refusal::new(Reason::InvalidSize, format!("the size {OVERFLOW}")));
         }
         Ok(Size::from_bytes(bytes))
+    }
+}
+
+/// Rounds a sum up to a size that a person would type, since it ends up in manifests.
+fn typeable(bytes: u128) -> u128 {
+    let (mi, gi) = (u128::from(Size::MI), u128::from(Size::GI));
+    let is_short = |unit: u128| bytes.is_multiple_of(unit) && bytes / unit < 10_000;
+    if bytes.is_multiple_of(1_000_000_000) || is_short(1_000_000) || is_short(mi) {
+        bytes
+    } else {
+        bytes.next_multiple_of(if bytes < gi { mi } else { gi })
     }
 }
 
@@ -152,6 +163,22 @@ mod tests {
             for text in spellings {
                 assert_eq!(from_10gi(text).as_deref(), Ok(expected), "{text}");
             }
+        }
+    }
+
+    #[test]
+    fn a_sum_ends_on_a_size_that_a_person_would_type() {
+        for (base, added, expected) in [
+            ("20Gi", "+10G", "30Gi"),
+            ("50G", "+10Gi", "57Gi"),
+            ("50G", "+10G", "60G"),
+            ("20Gi", "+500Mi", "21Gi"),
+            ("1Gi", "+512Mi", "1536Mi"),
+            ("100Mi", "+100M", "196Mi"),
+            ("1Ti", "+1T", "1956Gi"),
+        ] {
+            let sum = Typed::parse(added).unwrap().resolve(absolute(base).unwrap()).unwrap();
+            assert_eq!(sum.to_string(), expected, "{base} {added}");
         }
     }
 

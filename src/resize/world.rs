@@ -161,11 +161,19 @@ impl<'a> World<'a> {
 
     pub(super) fn pod_of(&self, claim: &Claim) -> Option<Arc<Pod>> {
         let pods = self.local.mentioning::<Pod>(Kind::Pod, &claim.meta.name);
-        pods.filter(|pod| !pod.finished).max_by_key(|pod| pod.scheduled).cloned()
+        pods.filter(|pod| !pod.finished)
+            .max_by_key(|pod| (pod.scheduled, !pod.read_only_claims.contains(&claim.meta.name)))
+            .cloned()
+    }
+
+    pub fn warnings(&self, claim: &Claim, pod: Option<&Pod>) -> Vec<Arc<Warning>> {
+        let pod = pod.map(|pod| Warning::pod_subject(&pod.meta.name));
+        let subjects = pod.iter().chain([&claim.meta.name]);
+        subjects.flat_map(|subject| self.local.mentioning(Kind::Warning, subject)).cloned().collect()
     }
 
     pub(super) fn member(&self, claim: &Arc<Claim>, needed: bool) -> Member {
-        let warnings = self.local.mentioning::<Warning>(Kind::Warning, &claim.meta.name);
+        let pod = self.pod_of(claim);
         Member {
             claim: claim.clone(),
             needed,
@@ -175,8 +183,8 @@ impl<'a> World<'a> {
                 .and_then(|name| self.global.get(Kind::PersistentVolume, name))
                 .cloned(),
             class: claim.class.as_ref().and_then(|name| self.global.get(Kind::StorageClass, name)).cloned(),
-            pod: self.pod_of(claim),
-            warning: warnings.max_by_key(|warning| warning.time).cloned(),
+            warnings: self.warnings(claim, pod.as_deref()),
+            pod,
         }
     }
 }

@@ -72,8 +72,8 @@ impl Store {
         run("list_rivals", query.fetch_all(&self.pool)).await
     }
 
-    pub async fn reservations(&self, namespace: &str) -> Result<Vec<Reservation>, Error> {
-        run("list_reservations", async { reservations(&mut *self.pool.acquire().await?, namespace).await })
+    pub async fn reservations(&self, namespaces: Vec<String>) -> Result<Vec<Reservation>, Error> {
+        run("list_reservations", async { reservations(&mut *self.pool.acquire().await?, &namespaces).await })
             .await
     }
 
@@ -99,11 +99,12 @@ impl Store {
         let mut transaction = self.pool.begin_with(BEGIN).await?;
         if budget.has_quota() {
             // Two plans that each fit must not both be accepted if together they do not.
-            sqlx::query("SELECT pg_advisory_xact_lock(hashtext('headroom.quota'), hashtext($1))")
-                .bind(&cluster.namespace)
+            let namespaces = budget.namespaces();
+            sqlx::query("SELECT pg_advisory_xact_lock(hashtext('headroom.quota'), hashtext(name)) FROM unnest($1::text[]) name")
+                .bind(&namespaces)
                 .execute(&mut *transaction)
                 .await?;
-            let reserved = [reserved, &reservations(&mut transaction, &cluster.namespace).await?].concat();
+            let reserved = [reserved, &reservations(&mut transaction, &namespaces).await?].concat();
             if let Err(refusal) = budget.check(plan, &reserved) {
                 return Ok(Accepted::Refused(refusal));
             }
@@ -168,9 +169,12 @@ impl Store {
     }
 }
 
-async fn reservations(connection: &mut PgConnection, namespace: &str) -> sqlx::Result<Vec<Reservation>> {
-    let query = sqlx::query_as("SELECT claim_uid, target_bytes FROM active_claims WHERE namespace = $1")
-        .bind(namespace);
+async fn reservations(
+    connection: &mut PgConnection,
+    namespaces: &[String],
+) -> sqlx::Result<Vec<Reservation>> {
+    let query = sqlx::query_as("SELECT claim_uid, target_bytes FROM active_claims WHERE namespace = ANY($1)")
+        .bind(namespaces);
     let rows: Vec<(String, i64)> = query.fetch_all(connection).await?;
     Ok(rows
         .into_iter()

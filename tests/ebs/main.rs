@@ -2,6 +2,8 @@
 
 mod fleet;
 mod hand_over;
+mod iops_per_gib;
+mod mistakes;
 mod moto;
 mod once;
 mod refusals;

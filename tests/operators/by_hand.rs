@@ -109,7 +109,7 @@ async fn an_operator_that_is_down_or_paused_gives_a_wait_that_says_so() {
         let cancel = CancelPlanRequest { id: plan.id.clone(), ..Default::default() };
         site.service.client().cancel_plan(cancel).await.unwrap();
         let plan = site.service.await_state(&plan, PlanState::Cancelled).await;
-        assert_mentions(notice(&plan, "CANCELLED"), &["taken back: persistence-queue-server-0"]);
+        assert_mentions(notice(&plan, "CANCELLED"), &["does not stop: persistence-queue-server-0"]);
         assert_eq!(site.cluster.declared().await, 15 * GI);
     };
     tokio::join!(down, paused);

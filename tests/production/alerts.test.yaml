@@ -55,3 +55,21 @@ tests:
         eval_time: 10m
         exp_samples:
           - {labels: '{alertname="HeadroomDown"}', value: 1}
+
+  - name: a filesystem that fails to grow, and one that a kubelet never gets to
+    interval: 1m
+    input_series:
+      - {series: 'headroom_ready{namespace="h"}', values: 1x30}
+      - {series: 'headroom_oldest_wait_seconds{namespace="h", reason="RESIZE_ERROR"}', values: 0+60x30}
+      - {series: 'headroom_oldest_wait_seconds{namespace="h", reason="FILESYSTEM_RESIZING"}', values: 0+60x30}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 4m, exp_samples: []}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 6m
+        exp_samples:
+          - {labels: '{alertname="HeadroomResizeFailing"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing"})
+        eval_time: 11m
+        exp_samples:
+          - {labels: '{alertname="HeadroomResizeFailing"}', value: 1}
+          - {labels: '{alertname="HeadroomFilesystemNotGrowing"}', value: 1}

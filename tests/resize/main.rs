@@ -1,5 +1,6 @@
 //! Resizes in `pvc` and `off` mode, through gRPC, against the real binary and a real control plane.
 
+mod causes;
 mod choosing;
 mod classes;
 mod events;
@@ -7,6 +8,7 @@ mod gap;
 mod helm;
 mod limits;
 mod listing;
+mod mistakes;
 mod orphans;
 mod progress;
 mod refusals;
@@ -15,6 +17,8 @@ mod replacing;
 mod retention;
 mod rollouts;
 mod running;
+mod shared_quota;
+mod storage;
 mod units;
 
 use sandbox::{

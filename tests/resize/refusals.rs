@@ -166,3 +166,17 @@ async fn validate_only_returns_the_plan_that_the_real_request_gets_and_stores_no
     assert!(!plan.steps.is_empty() && !plan.notices.is_empty());
     assert_eq!((plan.claims, plan.steps, plan.notices), (preview.claims, preview.steps, preview.notices));
 }
+
+#[tokio::test]
+async fn a_refusal_is_not_taken_for_a_quotas_because_of_a_name_or_a_message() {
+    let s = scenario().await;
+    s.claim(Claim::new("quota-reports", "10Gi")).await;
+    let service = s.service().args(&["--workers", "0"]).start().await;
+    let plan = service.resize("quota-reports", "15Gi").await;
+    s.refuse("persistentvolumeclaims", "true", "exceeded quota: of patience").await;
+    let request = replacing(service.request("quota-reports", "20Gi"));
+    service.refused(request, Code::FailedPrecondition, "KUBERNETES_REFUSED").await;
+
+    let _worker = s.serve().await;
+    assert_mentions(&service.waiting(&plan, "KUBERNETES_REFUSED").await.message, &["of patience"]);
+}

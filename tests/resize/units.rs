@@ -90,6 +90,7 @@ async fn sizes_may_be_typed_as_people_type_them_and_count_from_the_largest_capac
         ("50gb", "50G"),
         ("20.1Gi", "20583Mi"),
         ("+20Gi", "40Gi"),
+        ("+10G", "30Gi"),
         ("+25%", "25Gi"),
         ("+1%", "21Gi"),
     ] {

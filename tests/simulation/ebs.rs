@@ -75,7 +75,7 @@ impl Volume {
         });
         // The new size shows before it is there.
         let gib = last.filter(|growth| at < growth.usable).map_or(self.size(at).gib(), |growth| growth.to);
-        Disk { shape: shape(gib), multi_attach: false, modification }
+        Disk { shape: shape(gib), multi_attach: false, iops_per_gib: None, modification }
     }
 }
 

@@ -15,7 +15,7 @@ use crate::{
     engine::outside::{FromKubernetes, Kubernetes, Sets},
     kubernetes::{Changes, Error, Look, Manifest, Milestone, Purpose, Terms},
     resize::{
-        check::{Budget, Reservation},
+        check::Budget,
         cluster::{Cluster, ClusterRef},
         inventory::{Inventory, Kind},
         objects::{Resource, StatefulSet},
@@ -181,12 +181,12 @@ impl Kubernetes for Process {
     }
 
     /// The model has no quota but the one that admission can pretend to.
-    async fn budget<E: From<Error>>(
-        &self,
-        _: &Cluster,
-        _: impl Future<Output = Result<Vec<Reservation>, E>>,
-    ) -> Result<(Budget, Vec<Reservation>), E> {
-        Ok(Default::default())
+    async fn limits(&self, _: &str) -> Result<Budget, Error> {
+        Ok(Budget::default())
+    }
+
+    async fn count_claims(&self, _: &Cluster, budget: Budget) -> Result<Budget, Error> {
+        Ok(budget)
     }
 
     async fn send(&self, action: &Action, terms: Terms<'_>) -> Sent {

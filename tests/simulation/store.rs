@@ -90,9 +90,9 @@ impl Store {
         self.active().filter(is_rival).map(|(index, _)| index).collect()
     }
 
-    fn reservations(&self, namespace: &str) -> Vec<Reservation> {
+    fn reservations(&self, namespaces: &[String]) -> Vec<Reservation> {
         let all = self.claims.iter().map(|(uid, &index)| (uid, &self.rows[index].plan.intent));
-        all.filter(|(_, intent)| intent.cluster.namespace == namespace)
+        all.filter(|(_, intent)| namespaces.contains(&intent.cluster.namespace))
             .map(|(uid, intent)| Reservation { claim_uid: uid.clone(), size: intent.target })
             .collect()
     }
@@ -130,7 +130,7 @@ impl World {
 
     fn accept(&mut self, Admission { plan, key, replaces, budget, reserved, .. }: Admission<'_>) -> Accepted {
         let (store, new) = (&self.store, self.store.rows.len());
-        let reserved = [reserved, &store.reservations(&plan.intent.cluster.namespace)].concat();
+        let reserved = [reserved, &store.reservations(&budget.namespaces())].concat();
         if let Err(refusal) = budget.check(plan, &reserved) {
             return Accepted::Refused(refusal);
         }
@@ -257,8 +257,8 @@ impl outside::Store for Process {
         .await
     }
 
-    async fn reservations(&self, namespace: &str) -> FromStore<Vec<Reservation>> {
-        self.ask(|world| world.store.reservations(namespace)).await
+    async fn reservations(&self, namespaces: Vec<String>) -> FromStore<Vec<Reservation>> {
+        self.ask(|world| world.store.reservations(&namespaces)).await
     }
 
     async fn sets_being_replaced(&self, _: &str) -> FromStore<Vec<Arc<StatefulSet>>> {

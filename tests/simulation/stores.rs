@@ -49,8 +49,13 @@ trait Subject: Store {
     }
 
     async fn reserved(&self) -> Vec<String> {
-        let mut uids: Vec<_> =
-            self.reservations(NAMESPACE).await.unwrap().into_iter().map(|it| it.claim_uid).collect();
+        let mut uids: Vec<_> = self
+            .reservations(vec![NAMESPACE.into()])
+            .await
+            .unwrap()
+            .into_iter()
+            .map(|it| it.claim_uid)
+            .collect();
         uids.sort();
         uids
     }

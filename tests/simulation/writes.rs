@@ -12,7 +12,7 @@ use crate::resize::{
     objects::{Claim, PersistentVolume, ResizeStatus, Resource, StatefulSet},
     owners::scalar,
     size::Size,
-    step::{Action, ResourcePatch, Sent},
+    step::{Action, Rejection, ResourcePatch, Sent},
 };
 
 const OUR_MANAGER: &str = "headroom";
@@ -48,15 +48,15 @@ impl Admission {
 
     pub fn judge(&self, action: &Action, now: Millis) -> Option<Sent> {
         use Action::*;
-        let refused = |message: &str| Some(Sent::Refused { invalid: false, message: message.into() });
+        let refused = |kind, message: &str| Some(Sent::Refused { kind, message: message.into() });
         match (self.at(now)?, action) {
-            (Rule::RefuseGrowth, Request { .. }) => refused("exceeded quota"),
+            (Rule::RefuseGrowth, Request { .. }) => refused(Rejection::OverLimit, "exceeded quota"),
             (_, Request { .. } | GrowPv { .. } | MarkNodePending { .. } | ModifyDisk { .. }) => None,
             (_, Disown { .. } | Reown { .. } | FenceClaim { .. }) => None,
-            (Rule::RefuseDeletes, Delete { .. }) => refused("denied by a webhook"),
+            (Rule::RefuseDeletes, Delete { .. }) => refused(Rejection::Forbidden, "denied by a webhook"),
             (Rule::AlterCreates, Probe { .. } | ProbeCopy { .. }) => Some(Sent::Altered),
             (Rule::RefuseCreates, Probe { .. } | ProbeCopy { .. } | Create { .. })
-            | (Rule::FreezeOwners, _) => refused("denied by a webhook"),
+            | (Rule::FreezeOwners, _) => refused(Rejection::Forbidden, "denied by a webhook"),
             _ => None,
         }
     }
@@ -120,20 +120,20 @@ impl World {
     }
 
     fn land(&mut self, write: &Write) -> Sent {
-        let refused = |invalid, message: &str| Sent::Refused { invalid, message: message.into() };
+        let refused = |kind, message: &str| Sent::Refused { kind, message: message.into() };
         match &write.action {
             _ if !self.meets_precondition(write) => return Sent::Conflict,
             Action::Probe { .. } | Action::ProbeCopy { .. } | Action::Create { .. }
                 if self.api.namespace_going =>
             {
-                return refused(false, "the namespace is being terminated");
+                return refused(Rejection::Forbidden, "the namespace is being terminated");
             }
             Action::Probe { .. } | Action::ProbeCopy { .. } => return Sent::Applied,
             Action::Request { claim, size } if *size > claim.requested && !self.setup.expandable => {
-                return refused(false, "the class must support resize");
+                return refused(Rejection::Forbidden, "the class must support resize");
             }
             Action::Request { claim, size } if *size < claim.requested && *size <= claim.capacity => {
-                return refused(true, "field can not be less than status.capacity");
+                return refused(Rejection::Invalid, "field can not be less than status.capacity");
             }
             Action::ModifyDisk { .. } if self.chance(self.odds.ebs / 2) => {
                 return Sent::Ebs(Fault::Throttled("RequestLimitExceeded".into()));

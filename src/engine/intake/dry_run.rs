@@ -1,10 +1,10 @@
 //! Asks EC2, the namespace's limits and the API server whether they would let a plan through.
 
-use futures::{TryFutureExt, future::join_all};
+use futures::future::join_all;
 
 use super::{Intake, NewPlan, gather::Facts};
 use crate::{
-    engine::outside::{Disks, Kubernetes, Outside, Store, describe_disks},
+    engine::outside::{Disks, Kubernetes, Outside, describe_disks, read_budget},
     kubernetes::Terms,
     resize::{
         check::{self, Draft},
@@ -23,9 +23,8 @@ impl<O: Outside> Intake<O> {
         let draft =
             check::draft(plan, &seen, cluster, volume, &self.policy).map_err(|no| self.in_region(no))?;
 
-        let promised = self.store.reservations(&cluster.id.namespace).err_into::<Refusal>();
-        let (budget, answers) =
-            tokio::join!(self.kubernetes.budget(cluster, promised), self.send_dry_runs(&draft, &seen, facts));
+        let budget = read_budget::<O, Refusal>(&self.store, &self.kubernetes, cluster);
+        let (budget, answers) = tokio::join!(budget, self.send_dry_runs(&draft, &seen, facts));
         let (budget, reserved) = budget?;
         // Before the dry runs' verdict, since this refusal has the numbers.
         budget.check(&draft.plan, &reserved)?;

@@ -1,10 +1,8 @@
 //! Gathers what a decision is made on.
 
-use futures::TryFutureExt;
-
 use super::Pool;
 use crate::{
-    engine::outside::{Clock, Kubernetes, Outside, Store, describe_disks},
+    engine::outside::{Clock, Kubernetes, Outside, Store, describe_disks, read_budget},
     kubernetes::{self, Look, Purpose},
     resize::{
         plan::Plan,
@@ -41,8 +39,8 @@ impl<O: Outside> Pool<O> {
         };
         let mut over_quota = None;
         if let Some(cluster) = look.cluster.as_ref().filter(|_| live && step::needs_quota(plan)) {
-            let promised = self.store.reservations(&id.namespace).err_into::<ObserveError>();
-            let (budget, reserved) = self.kubernetes.budget(cluster, promised).await?;
+            let (budget, reserved) =
+                read_budget::<O, ObserveError>(&self.store, &self.kubernetes, cluster).await?;
             over_quota = budget.check(plan, &reserved).err().map(|refusal| refusal.message);
         }
         let seen = Observed {

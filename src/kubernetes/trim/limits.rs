@@ -8,8 +8,14 @@ use super::{
 };
 use crate::resize::objects::{LimitRange, Quota, QuotaLimit, QuotaScope};
 
+/// Also reads an AppliedClusterResourceQuota, which holds a ResourceQuota's spec and status one level down.
 pub fn quota(raw: &Value) -> Option<Quota> {
-    let spec = &raw["spec"];
+    let spans_namespaces = raw["spec"]["quota"].is_object();
+    let (spec, status) = if spans_namespaces {
+        (&raw["spec"]["quota"], &raw["status"]["total"])
+    } else {
+        (&raw["spec"], &raw["status"])
+    };
     // Every other scope is about pods, and so covers no claim.
     let scope = |name: &Value, term: &Value| {
         (name == "VolumeAttributesClass").then(|| QuotaScope {
@@ -26,14 +32,17 @@ pub fn quota(raw: &Value) -> Option<Quota> {
             "" => None,
             prefix => Some(prefix.strip_suffix(".storageclass.storage.k8s.io/")?.to_owned()),
         };
+        let used = |status: &Value| size(&status["used"][key]).unwrap_or_default();
+        let shares = items(&raw["status"]["namespaces"]);
         Some(QuotaLimit {
             class,
             hard: size(hard)?,
-            used: size(&raw["status"]["used"][key]).unwrap_or_default(),
+            used: used(status),
+            used_by: shares.map(|share| (text(&share["namespace"]), used(&share["status"]))).collect(),
         })
     };
     let limits: Vec<_> = spec["hard"].as_object()?.iter().filter_map(limit).collect();
-    (!limits.is_empty()).then(|| Quota { meta: brief_meta(raw), limits, scopes })
+    (!limits.is_empty()).then(|| Quota { meta: brief_meta(raw), spans_namespaces, limits, scopes })
 }
 
 pub fn limit_range(raw: &Value) -> Option<LimitRange> {

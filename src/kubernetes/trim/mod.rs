@@ -4,6 +4,7 @@ mod json;
 mod limits;
 mod meta;
 mod pods;
+mod problems;
 mod sets;
 mod storage;
 
@@ -11,6 +12,7 @@ use serde_json::Value;
 
 pub use self::{
     json::{is_name, items, text},
+    limits::quota,
     meta::{brief_meta, is_our_entry, meta},
     sets::{GUARD_MARK, POLICY},
 };
@@ -36,7 +38,7 @@ pub fn object(kind: Kind, raw: &Value, owners: &Owners, sources: &Sources) -> Op
             claim.into()
         }
         Kind::Pod => pods::pod(raw)?.into(),
-        Kind::Warning => storage::warning(raw)?.into(),
+        Kind::Warning => problems::warning(raw)?.into(),
         Kind::Quota => limits::quota(raw)?.into(),
         Kind::LimitRange => limits::limit_range(raw)?.into(),
         Kind::PersistentVolume => {

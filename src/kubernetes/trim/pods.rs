@@ -18,6 +18,14 @@ pub fn pod(raw: &Value) -> Option<Pod> {
     (!claims.is_empty()).then(|| Pod {
         meta: meta(raw),
         claims,
+        read_only_claims: items(&raw["spec"]["volumes"])
+            .filter(|volume| volume["persistentVolumeClaim"]["readOnly"] == true)
+            .filter_map(claim)
+            .collect(),
+        unschedulable: items(&raw["status"]["conditions"])
+            .find(|condition| condition["type"] == "PodScheduled" && condition["status"] == "False")
+            .map(|condition| text(&condition["message"])),
+        starting: raw["status"]["phase"] == "Pending",
         scheduled: raw["spec"]["nodeName"].is_string(),
         finished: matches!(raw["status"]["phase"].as_str(), Some("Succeeded" | "Failed")),
         adopted: items(&raw["metadata"]["managedFields"])

@@ -1,23 +1,22 @@
-//! Claims, their PVs and classes, and what Kubernetes reports about resizing them.
+//! Claims, their PVs and their classes.
 
 use serde_json::Value;
 
 use super::{
     json::{items, size, text, time},
     meta::{brief_meta, meta},
+    problems,
 };
 use crate::{
     kubernetes::GROWN_ANNOTATION,
-    resize::objects::{Claim, PersistentVolume, ResizeStatus, StorageClass, Warning},
+    resize::objects::{Backing, Claim, PersistentVolume, ResizeStatus, StorageClass},
 };
 
 pub fn claim(raw: &Value) -> Claim {
     let (spec, status) = (&raw["spec"], &raw["status"]);
-    let condition = |types: &[&str]| {
-        items(&status["conditions"]).find(|condition| {
-            condition["status"] == "True" && types.iter().any(|name| condition["type"] == *name)
-        })
-    };
+    let conditions = || items(&status["conditions"]).filter(|condition| condition["status"] == "True");
+    let condition = |name: &str| conditions().find(|condition| condition["type"] == name);
+    let (resizing, filesystem_pending) = (condition("Resizing"), condition("FileSystemResizePending"));
     let annotated = raw["metadata"]["annotations"]["volume.beta.kubernetes.io/storage-class"].as_str();
     let attributes_classes = [
         &spec["volumeAttributesClassName"],
@@ -42,31 +41,19 @@ pub fn claim(raw: &Value) -> Claim {
             "ControllerResizeInProgress" => ResizeStatus::Controller,
             "NodeResizePending" | "NodeResizeInProgress" => ResizeStatus::Node,
             // Until 1.30 these ended in Failed.
-            "ControllerResizeInfeasible"
-            | "NodeResizeInfeasible"
-            | "ControllerResizeFailed"
-            | "NodeResizeFailed" => ResizeStatus::Infeasible,
+            "ControllerResizeInfeasible" | "ControllerResizeFailed" => ResizeStatus::Infeasible,
+            "NodeResizeInfeasible" | "NodeResizeFailed" => ResizeStatus::NodeInfeasible,
             _ => ResizeStatus::None,
         },
-        resizing: condition(&["Resizing", "FileSystemResizePending"]).is_some(),
-        error: condition(&["ControllerResizeError", "NodeResizeError"])
-            .map(|condition| text(&condition["message"])),
+        resizing: resizing.is_some(),
+        filesystem_pending: filesystem_pending.is_some(),
+        resizing_since: resizing
+            .into_iter()
+            .chain(filesystem_pending)
+            .filter_map(|it| time(&it["lastTransitionTime"]))
+            .max(),
+        errors: conditions().filter_map(problems::of_condition).collect(),
     }
-}
-
-pub fn warning(raw: &Value) -> Option<Warning> {
-    let times = [
-        &raw["lastTimestamp"],
-        &raw["series"]["lastObservedTime"],
-        &raw["eventTime"],
-        &raw["metadata"]["creationTimestamp"],
-    ];
-    matches!(raw["reason"].as_str(), Some("VolumeResizeFailed" | "FileSystemResizeFailed")).then(|| Warning {
-        meta: brief_meta(raw),
-        claim: text(&raw["involvedObject"]["name"]),
-        time: times.into_iter().filter_map(time).max(),
-        message: text(&raw["message"]),
-    })
 }
 
 pub fn persistent_volume(raw: &Value) -> PersistentVolume {
@@ -88,10 +75,25 @@ pub fn persistent_volume(raw: &Value) -> PersistentVolume {
     PersistentVolume {
         meta: brief_meta(raw),
         capacity: size(&spec["capacity"]["storage"]).unwrap_or_default(),
+        backing: backing(&driver),
+        retained: spec["persistentVolumeReclaimPolicy"] == "Retain",
         driver,
         handle: text(handle),
         claim: claim.is_object().then(|| (text(&claim["namespace"]), text(&claim["name"]))),
         grown_directly: !raw["metadata"]["annotations"][GROWN_ANNOTATION].is_null(),
+    }
+}
+
+/// Takes a CSI driver's name, or the field of an in-tree volume source. The in-tree sources that are not
+/// listed are migrated to a CSI driver, or have a plugin that can expand.
+fn backing(driver: &str) -> Backing {
+    match driver {
+        "hostPath" | "nfs" | "cephfs" | "glusterfs" | "quobyte" => Backing::Sizeless,
+        "efs.csi.aws.com" | "s3.csi.aws.com" | "gcsfuse.csi.storage.gke.io" => Backing::Sizeless,
+        "local" | "iscsi" | "fc" | "flocker" | "photonPersistentDisk" | "scaleIO" | "storageos" => {
+            Backing::Static
+        }
+        _ => Backing::Growable,
     }
 }
 

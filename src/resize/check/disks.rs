@@ -1,10 +1,12 @@
 //! Checks a plan against what EBS allows, and prices it.
 
+use std::collections::BTreeMap;
+
 use crate::resize::{
     cluster::{Member, Volume},
-    ebs::{self, Breach, Change, DiskId, Fault, Prices, Shape},
+    ebs::{self, Breach, Change, Cost, Disk, DiskId, Fault, Prices, Settings, Shape},
     objects::PersistentVolume,
-    plan::{Cost, Intent, Mode, Plan},
+    plan::{Intent, Mode, Plan},
     reason::{Notice, Reason, Refusal},
     size::Size,
     step::Observed,
@@ -48,8 +50,12 @@ pub fn changes(plan: &Plan, seen: &Observed) -> Vec<(DiskId, Change)> {
 
 pub fn check(plan: &mut Plan, seen: &Observed, volume: &Volume, prices: &Prices) -> Result<(), Refusal> {
     let target = plan.intent.target;
-    let settings = plan.intent.ebs.clone().unwrap_or_default();
-    let mut costs = Vec::new();
+    let (mut costs, mut priced) = (Vec::new(), BTreeMap::new());
+    let mut price = |member: &Member, before: Option<&Shape>, change: &Change| {
+        costs.push(before.and_then(|shape| prices.added_monthly_usd(shape, change)));
+        let after = before.and_then(|shape| prices.priced(&shape.after(change)));
+        priced.extend(after.map(|disk| (member.claim.meta.uid.clone(), disk)));
+    };
     let mut smallest = None;
     for member in volume.members.iter().filter(|member| member.is_bound()) {
         let described = member.ebs_id().ok().and_then(|id| seen.disks.get_key_value(&id));
@@ -67,14 +73,15 @@ pub fn check(plan: &mut Plan, seen: &Observed, volume: &Volume, prices: &Prices)
             }
             Some((_, Ok(Some(disk)))) => {
                 size = size.max(Size::from_gib(disk.proven().gib));
+                let settings = settings_for(plan, member, disk)?;
                 if let Some(change) = ebs::wanted(disk.proven(), target, &settings) {
                     ebs::check(disk, &change).map_err(|breach| refuse(member, breach))?;
-                    costs.push(prices.added_monthly_usd(disk.proven(), &change));
+                    price(member, Some(disk.proven()), &change);
                 }
             }
             None if member.ebs_id().is_ok() && size < target => {
                 let change = Change { gib: Some(target.gib()), ..Change::default() };
-                costs.push(assumed_shape(member).and_then(|shape| prices.added_monthly_usd(&shape, &change)));
+                price(member, assumed_shape(member).as_ref(), &change);
             }
             None => {}
         }
@@ -105,9 +112,29 @@ pub fn check(plan: &mut Plan, seen: &Observed, volume: &Volume, prices: &Prices)
             added_monthly_usd: (usd * 100.0).round() / 100.0,
             region: prices.region.clone(),
             date: prices.date.clone(),
+            disks: priced,
         });
     }
     Ok(())
+}
+
+/// The settings that were asked for, with the IOPS that the CSI driver is going to insist on.
+fn settings_for(plan: &mut Plan, member: &Member, disk: &Disk) -> Result<Settings, Refusal> {
+    let (target, asked) = (plan.intent.target, plan.intent.ebs.clone().unwrap_or_default());
+    let through_driver = member.goes_through_driver(target, plan.progress.owner.hands_off);
+    let Some(iops) = ebs::iops_of_driver(disk, target, &asked).filter(|_| through_driver) else {
+        return Ok(asked);
+    };
+    let rule = format!("the class's iopsPerGB has the CSI driver keep a disk of {target} at {iops} IOPS");
+    if asked.iops.is_some_and(|asked| asked != iops) {
+        let why = format!("{rule}, so it would modify the disk a second time; leave out the IOPS");
+        return Err(refuse(member, Breach::Settings(why)));
+    }
+    if disk.proven().iops != Some(iops) {
+        plan.progress
+            .notice(Notice::IopsFollowSize, format!("{rule}, so they are set in the same modification"));
+    }
+    Ok(Settings { iops: Some(iops), ..asked })
 }
 
 fn refuse(member: &Member, breach: Breach) -> Refusal {

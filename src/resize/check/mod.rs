@@ -25,7 +25,7 @@ use super::{
     plan::{Intent, Mode, OwnerStep, Plan, PlanId, Progress, State},
     reason::{Failure, Notice, Reason, Refusal},
     size::Size,
-    step::{self, Action, Observed, Reached, Sent},
+    step::{self, Action, Observed, Reached, Rejection, Sent},
     typed::Typed,
 };
 
@@ -105,11 +105,7 @@ pub fn begin(
     known::check_known(&mut progress, &intent, cluster, volume)?;
     size::check_size(request, &intent, volume, policy)?;
     decide_owner(&mut progress, &intent, cluster, volume, policy)?;
-    // Once an operator's resource says more, the operator would raise the request again.
-    let resource_says_more =
-        volume.field.is_some() && volume.declared.is_some_and(|declared| declared > intent.target);
-    progress.owner.may_lower =
-        request.replace && !resource_says_more && progress.owner.step != OwnerStep::Delegate;
+    progress.owner.may_lower = size::check_take_back(request, &intent, volume, progress.owner.step)?;
     routes::check_routes(&intent, volume, progress.owner.hands_off)?;
     sources::check(&intent, &progress.owner, cluster, volume)?;
 
@@ -188,6 +184,11 @@ impl Draft {
         let progress = &mut self.plan.progress;
         for (action, sent) in self.rehearsals.iter().zip(answers) {
             let cause = match sent {
+                Sent::Refused { kind: Rejection::CannotLower, .. } => format!(
+                    "{} keeps its larger request and grows to it, since this Kubernetes lowers none; \
+                     that takes the feature RecoverVolumeExpansionFailure, which is on from 1.32",
+                    action.object()
+                ),
                 Sent::Refused { message, .. } => {
                     format!("Kubernetes refuses to {}: {message}", action.describe())
                 }
@@ -208,7 +209,7 @@ impl Draft {
             match action {
                 Action::Probe { .. } => progress.skip_owner(&cause),
                 _ => {
-                    let reason = if cause.contains("quota") {
+                    let reason = if matches!(sent, Sent::Refused { kind: Rejection::OverLimit, .. }) {
                         Reason::QuotaExceeded
                     } else {
                         Reason::KubernetesRefused

@@ -6,7 +6,7 @@ use crate::resize::{
     plan::{Intent, Plan, Progress},
     reason::{Notice, some_of},
     size::Size,
-    typed::Typed,
+    typed::{Amount, Typed},
 };
 
 pub fn about_size(progress: &mut Progress, request: &Request, intent: &Intent, volume: &Volume) {
@@ -17,13 +17,16 @@ pub fn about_size(progress: &mut Progress, request: &Request, intent: &Intent, v
         progress
             .notice(Notice::DecimalSize, format!("{size} counts in powers of 1000 and is {}", size.in_gi()));
     }
-    if let Some(exact) =
-        request.size.and_then(|size| size.resolve(volume.base()).ok()).filter(|&exact| exact != intent.target)
+    let Some(resolved) = request.size.and_then(|size| size.resolve(volume.base()).ok()) else { return };
+    if let Some(Typed::Add(Amount { size, .. })) = request.size
+        && volume.base().plus(size) != resolved
     {
-        progress.notice(
-            Notice::SizeRounded,
-            format!("EBS counts whole GiB, so {exact} becomes {}", intent.target.in_gi()),
-        );
+        let message = format!("{} and {size} more is rounded up to {resolved}", volume.base());
+        progress.notice(Notice::SizeRounded, message);
+    }
+    if resolved != intent.target {
+        let message = format!("EBS counts whole GiB, so {resolved} becomes {}", intent.target.in_gi());
+        progress.notice(Notice::SizeRounded, message);
     }
 }
 
@@ -41,16 +44,16 @@ pub fn about_claims(plan: &mut Plan, volume: &Volume) {
     };
     let small = |member: &Member| member.claim.capacity < target;
     about(Notice::ClaimAlreadyLarger, &format!("already larger than {target}, and staying so"), &|member| {
-        member.disk_size() > target.round_up(Size::GI)
+        member.certain_disk_size() > target.round_up(Size::GI)
     });
     about(
         Notice::ClaimAlreadyLarger,
-        &format!("already asked for more than {target}, and growing to that unless replace lowers it"),
-        &|member| small(member) && member.claim.requested > target && !owner.lowers(member, target),
+        &format!("already asked for more than {target}, and growing to that"),
+        &|member| member.is_heading_past(target) && !owner.lowers(member, target),
     );
     about(
         Notice::RequestLowered,
-        &format!("never reached their request, which is lowered to {target}"),
+        &format!("asked for more before, and their request is lowered to {target}"),
         &|member| owner.lowers(member, target),
     );
     about(
@@ -74,4 +77,22 @@ pub fn about_claims(plan: &mut Plan, volume: &Volume) {
             &|member| small(member) && member.is_bound() && !member.needed,
         );
     }
+    about_larger_resize(&mut plan.progress, volume, target);
+}
+
+/// After an error that leaves the outcome open, a resizer keeps to the size that it has begun on.
+fn about_larger_resize(progress: &mut Progress, volume: &Volume, target: Size) {
+    let begun = || {
+        volume.members.iter().filter_map(|member| Some((member, member.larger_resize_in_progress(target)?)))
+    };
+    let Some(largest) = begun().map(|(_, size)| size).max() else { return };
+    let price = progress.cost.clone().map_or(String::new(), |mut cost| {
+        begun().for_each(|(member, size)| cost.include(&member.claim.meta.uid, size));
+        format!(", which would make the added cost ${:.2} a month", cost.added_monthly_usd)
+    });
+    let message = format!(
+        "the resizer has already begun on {largest}, so these disks may still reach {largest} rather than {target}{price}: {}",
+        some_of(begun().map(|(member, _)| member.name()))
+    );
+    progress.notice(Notice::LargerResizeInProgress, message);
 }

@@ -1,4 +1,4 @@
-//! ResourceQuota and LimitRange, over the whole plan. A dry run checks one claim at a time and
+//! Quotas and LimitRanges, over the whole plan. A dry run checks one claim at a time and
 //! reserves nothing, and growth through EBS never meets either.
 
 use std::{collections::BTreeMap, sync::Arc};
@@ -24,7 +24,8 @@ pub struct Reservation {
 pub struct Budget {
     quotas: Vec<Arc<Quota>>,
     ranges: Vec<Arc<LimitRange>>,
-    claims: Vec<Usage>,
+    /// By namespace: the plan's own, and those that share a quota with it.
+    claims: BTreeMap<String, Vec<Usage>>,
 }
 
 #[derive(Clone, Debug)]
@@ -34,8 +35,20 @@ struct Usage {
 }
 
 impl Budget {
-    /// Where there is a quota, `world` must hold every claim of the namespace.
-    pub fn of(world: &World<'_>) -> Self {
+    pub fn new(namespace: &str, quotas: Vec<Arc<Quota>>, ranges: Vec<Arc<LimitRange>>) -> Self {
+        let sharing = quotas.iter().flat_map(|quota| &quota.limits).flat_map(|limit| limit.used_by.keys());
+        let namespaces = sharing.map(String::as_str).chain([namespace]);
+        let claims = namespaces.map(|name| (name.to_owned(), Vec::new())).collect();
+        Self { quotas, ranges, claims }
+    }
+
+    /// The namespaces whose claims and plans count, in order.
+    pub fn namespaces(&self) -> Vec<String> {
+        self.claims.keys().cloned().collect()
+    }
+
+    /// Where there is a quota, `world` must hold every claim of its namespace.
+    pub fn count(&mut self, world: &World<'_>) {
         let usage = |claim: &Arc<Claim>| {
             let pv = claim
                 .bound_to
@@ -47,11 +60,7 @@ impl Budget {
                 size: claim.requested.max(claim.allocated.max(direct).unwrap_or_default()),
             }
         };
-        Self {
-            quotas: world.local.all(Kind::Quota).cloned().collect(),
-            ranges: world.local.all(Kind::LimitRange).cloned().collect(),
-            claims: world.local.all(Kind::Claim).map(usage).collect(),
-        }
+        self.claims.insert(world.namespace.to_owned(), world.local.all(Kind::Claim).map(usage).collect());
     }
 
     pub fn has_quota(&self) -> bool {
@@ -64,7 +73,7 @@ impl Budget {
         let is_ours =
             |usage: &&Usage| plan.progress.claims.iter().any(|claim| claim.uid == usage.claim.meta.uid);
         let growing: Vec<_> =
-            self.claims.iter().filter(is_ours).filter(|usage| usage.size < target).collect();
+            self.claims.values().flatten().filter(is_ours).filter(|usage| usage.size < target).collect();
         if growing.is_empty() {
             return Ok(());
         }
@@ -90,7 +99,7 @@ impl Budget {
         for (quota, limit) in
             self.quotas.iter().flat_map(|quota| quota.limits.iter().map(move |limit| (quota, limit)))
         {
-            let QuotaLimit { class, hard, used } = limit;
+            let QuotaLimit { class, hard, used, used_by } = limit;
             let covered = |usage: &&Usage| {
                 (class.is_none() || usage.claim.class == *class)
                     && quota.scopes.iter().all(|scope| scope.covers(&usage.claim))
@@ -99,15 +108,32 @@ impl Budget {
                 growing.iter().copied().filter(covered).map(|usage| target.minus(usage.size)).sum();
             // One list of claims gives both what is used and what is promised, so that a request
             // which lands meanwhile is counted once. The quota's own figure can lag.
-            let counted: Size = self.claims.iter().filter(covered).map(|usage| usage.size).sum();
             let promise = |usage: &Usage| {
                 reserved.get(usage.claim.meta.uid.as_str()).map(|size| size.minus(usage.size))
             };
-            let promised: Size =
-                self.claims.iter().filter(covered).filter(|usage| !is_ours(usage)).filter_map(promise).sum();
-            let free = hard.minus(counted.plus(promised).max(*used));
+            let sharing =
+                self.claims.iter().filter(|(name, _)| *name == namespace || used_by.contains_key(*name));
+            let (mut taken, mut promised) = (Size::ZERO, Size::ZERO);
+            for (name, claims) in sharing {
+                let counted: Size = claims.iter().filter(covered).map(|usage| usage.size).sum();
+                let promised_here: Size =
+                    claims.iter().filter(covered).filter(|usage| !is_ours(usage)).filter_map(promise).sum();
+                // A namespace that Headroom does not watch shows no claims.
+                taken = taken
+                    .plus(counted.plus(promised_here).max(used_by.get(name).copied().unwrap_or_default()));
+                promised = promised.plus(promised_here);
+            }
+            // The total can hold usage that no namespace's share accounts for.
+            let shares: Size = used_by.values().copied().sum();
+            let taken = if used_by.is_empty() { taken.max(*used) } else { taken.plus(used.minus(shares)) };
+            let free = hard.minus(taken);
             if needed > free {
                 let name = &quota.meta.name;
+                let which = if quota.spans_namespaces {
+                    format!("ClusterResourceQuota {name}")
+                } else {
+                    format!("ResourceQuota {namespace}/{name}")
+                };
                 let scope = class.as_ref().map_or(String::new(), |class| format!(" for class {class}"));
                 let others = if promised > Size::ZERO {
                     format!(" after {} promised to other plans", promised.in_gi())
@@ -115,11 +141,11 @@ impl Budget {
                     String::new()
                 };
                 let message = format!(
-                    "the claims together need {} more, but ResourceQuota {namespace}/{name} has {} of {} free{scope}{others}; raise it by {} or ask for less",
+                    "the claims together need {} more, but {which} has {} of {} free{scope}{others}; raise it by {} or ask for less",
                     needed.in_gi(),
                     free.in_gi(),
                     hard.in_gi(),
-                    counted.plus(promised).max(*used).plus(needed).minus(*hard)
+                    taken.plus(needed).minus(*hard)
                 );
                 return Err(Refusal::new(Reason::QuotaExceeded, message)
                     .with("quota", name)

@@ -2,9 +2,9 @@
 
 use super::{Policy, Request, disks};
 use crate::resize::{
-    cluster::Volume,
-    plan::Intent,
-    reason::{Reason, Refusal},
+    cluster::{Member, Volume},
+    plan::{Intent, OwnerStep},
+    reason::{Reason, Refusal, some_of},
     size::Size,
 };
 
@@ -21,7 +21,7 @@ pub fn check_size(
     let bound: Vec<_> = volume.members.iter().filter(|member| member.is_bound()).collect();
     let smallest = bound
         .iter()
-        .map(|member| member.disk_size())
+        .map(|member| if request.replace { member.certain_disk_size() } else { member.disk_size() })
         .min()
         .unwrap_or_else(|| volume.declared.unwrap_or_default());
     // Asking again for a size that the driver rounded up is no attempt to shrink.
@@ -55,6 +55,61 @@ pub fn check_size(
             .with("target", target));
     }
     Ok(())
+}
+
+/// Whether the plan may lower requests. Refuses a request that seems to take back a larger one, and cannot.
+pub fn check_take_back(
+    request: &Request,
+    intent: &Intent,
+    volume: &Volume,
+    step: OwnerStep,
+) -> Result<bool, Refusal> {
+    let target = intent.target;
+    // Once an operator's resource says more, the operator would raise the request again.
+    let resource_says = volume.declared.filter(|&declared| volume.field.is_some() && declared > target);
+    let may_lower = request.replace && resource_says.is_none() && step != OwnerStep::Delegate;
+
+    let heading_past = || volume.members.iter().filter(|member| member.is_heading_past(target));
+    let grows_something = volume.declared.is_some_and(|declared| declared < target)
+        || volume.members.iter().any(|member| member.is_bound() && member.claim.capacity < target);
+    let sizes = heading_past().map(|member| (member.claim.requested, member.claim.capacity));
+    let Some((requested, capacity)) = sizes.reduce(|a, b| (a.0.max(b.0), a.1.max(b.1))) else {
+        return Ok(may_lower);
+    };
+    if target == Size::ZERO || (grows_something && !request.replace) {
+        return Ok(may_lower);
+    }
+    let refuse = |why: String| {
+        let names = some_of(heading_past().map(Member::name));
+        Refusal::new(
+            Reason::ShrinkNotSupported,
+            format!("{requested} is still requested for {names}, and {why}"),
+        )
+        .with("current", capacity)
+        .with("requested", requested)
+        .with("target", target)
+    };
+    if let Some(declared) = resource_says {
+        return Err(refuse(format!(
+            "the operator would undo a lower request while {} says {declared} in {}; \
+             if the operator allows it, lower that first, to a size above {capacity}",
+            intent.cluster,
+            volume.size_path()
+        )));
+    }
+    if capacity >= target {
+        let smallest = capacity.next_gi();
+        let begun = heading_past().filter_map(|member| member.larger_resize_in_progress(target)).max();
+        let begun = begun.map_or(String::new(), |size| {
+            format!("; the resizer has begun on {size}, and may still finish that")
+        });
+        return Err(refuse(format!(
+            "Kubernetes lowers a request only to a size above the capacity, which is {capacity}; \
+             ask for {smallest} with replace set (Kubernetes 1.32 or later){begun}"
+        ))
+        .with("smallestSize", smallest));
+    }
+    Ok(may_lower)
 }
 
 pub fn shrink(intent: &Intent, current: Size) -> Refusal {

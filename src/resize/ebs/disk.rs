@@ -62,6 +62,8 @@ pub struct Shape {
 pub struct Disk {
     pub shape: Shape,
     pub multi_attach: bool,
+    /// The ratio that the CSI driver restores whenever it is asked to grow the disk, from the disk's tags.
+    pub iops_per_gib: Option<u32>,
     /// The most recent one; EC2 keeps no other.
     pub modification: Option<Modification>,
 }

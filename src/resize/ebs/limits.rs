@@ -128,6 +128,16 @@ pub fn wanted(now: &Shape, target: Size, settings: &Settings) -> Option<Change> 
     Some(Change { gib, settings }).filter(|change| *change != Change::default())
 }
 
+/// The IOPS that the CSI driver insists on at this size. With any other, it asks for a second modification,
+/// which EBS refuses for as long as the first is optimizing, and the filesystem stays small until then.
+pub fn iops_of_driver(disk: &Disk, target: Size, settings: &Settings) -> Option<u32> {
+    let by_ratio = narrow(target.gib().saturating_mul(disk.iops_per_gib?.into()));
+    match Limits::of(settings.volume_type.as_ref().unwrap_or(&disk.shape.volume_type)) {
+        Some(limits) => Some(nearest(by_ratio, &limits.iops_at(target.gib())?)),
+        None => Some(by_ratio),
+    }
+}
+
 /// Whether a disk of this type can be as large as `target`.
 pub fn check_size(volume_type: &str, target: Size) -> Result<(), Breach> {
     let (gib, Some(limits)) = (target.gib(), Limits::of(volume_type)) else {
@@ -252,7 +262,7 @@ mod tests {
 
     fn verdict(shape: Shape, multi_attach: bool, gib: u64, asked: &Settings) -> Result<(), Breach> {
         let change = wanted(&shape, Size::from_gib(gib), asked).unwrap();
-        check(&Disk { shape, multi_attach, modification: None }, &change)
+        check(&Disk { shape, multi_attach, iops_per_gib: None, modification: None }, &change)
     }
 
     #[test]

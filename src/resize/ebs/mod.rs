@@ -6,6 +6,6 @@ mod prices;
 mod step;
 
 pub use disk::{Change, Disk, DiskId, Fault, Modification, ModificationState, Settings, Shape};
-pub use limits::{Breach, check, check_size, wanted};
-pub use prices::Prices;
+pub use limits::{Breach, check, check_size, iops_of_driver, wanted};
+pub use prices::{Cost, Prices};
 pub use step::{DiskNext, DiskProgress, Goal};

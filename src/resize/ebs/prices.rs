@@ -2,9 +2,38 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Change, Shape};
+use crate::resize::size::Size;
+
+/// What a plan adds to the monthly bill. Stored with the plan.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Cost {
+    pub added_monthly_usd: f64,
+    pub region: String,
+    pub date: String,
+    /// By the UID of the disk's claim.
+    #[serde(default)]
+    pub disks: BTreeMap<String, PricedDisk>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct PricedDisk {
+    /// The size that the estimate counts.
+    pub gib: u64,
+    pub usd_per_gib: f64,
+}
+
+impl Cost {
+    /// Adds the price of a disk that has become larger than planned.
+    pub fn include(&mut self, claim_uid: &str, size: Size) {
+        if let Some(disk) = self.disks.get_mut(claim_uid).filter(|disk| disk.gib < size.gib()) {
+            let usd = self.added_monthly_usd + disk.usd_per_gib * (size.gib() - disk.gib) as f64;
+            (self.added_monthly_usd, disk.gib) = ((usd * 100.0).round() / 100.0, size.gib());
+        }
+    }
+}
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -58,6 +87,10 @@ impl Prices {
         Some(self.monthly_usd(&before.after(change))? - self.monthly_usd(before)?)
     }
 
+    pub fn priced(&self, shape: &Shape) -> Option<PricedDisk> {
+        Some(PricedDisk { gib: shape.gib, usd_per_gib: self.types.get(&shape.volume_type)?.per_gib })
+    }
+
     fn monthly_usd(&self, shape: &Shape) -> Option<f64> {
         let price = self.types.get(&shape.volume_type)?;
         let paid = |value: Option<u32>, free| f64::from(value.unwrap_or(0).saturating_sub(free));
@@ -73,7 +106,6 @@ impl Prices {
 mod tests {
     use super::*;
     use crate::resize::ebs::{Settings, wanted};
-    use crate::resize::size::Size;
 
     fn cents(from: &str, gib: u64, to: &str, new_gib: u64) -> Option<f64> {
         let before = Shape { gib, volume_type: from.into(), iops: Some(3000), throughput: None };

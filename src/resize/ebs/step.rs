@@ -286,7 +286,7 @@ mod tests {
             percent: 0,
             message: String::new(),
         });
-        Disk { shape: shape(gib), multi_attach: false, modification }
+        Disk { shape: shape(gib), multi_attach: false, iops_per_gib: None, modification }
     }
 
     fn id() -> DiskId {

@@ -1,12 +1,15 @@
 //! Quotas and limit ranges.
 
+use std::collections::BTreeMap;
+
 use super::{meta::Meta, storage::Claim};
 use crate::resize::size::Size;
 
-/// The storage limits of a ResourceQuota.
+/// The storage limits of a ResourceQuota, or of an OpenShift ClusterResourceQuota.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Quota {
     pub meta: Meta,
+    pub spans_namespaces: bool,
     pub limits: Vec<QuotaLimit>,
     /// It covers the claims that are within all of these.
     pub scopes: Vec<QuotaScope>,
@@ -37,6 +40,8 @@ pub struct QuotaLimit {
     pub class: Option<String>,
     pub hard: Size,
     pub used: Size,
+    /// Each namespace's share of `used`, for a quota that spans namespaces.
+    pub used_by: BTreeMap<String, Size>,
 }
 
 /// What a LimitRange allows one claim.

@@ -3,9 +3,10 @@
 mod limits;
 mod meta;
 mod pods;
+mod problems;
 mod resource;
 mod sets;
 mod storage;
 
-pub use self::{limits::*, meta::*, pods::*, resource::*, sets::*, storage::*};
+pub use self::{limits::*, meta::*, pods::*, problems::*, resource::*, sets::*, storage::*};
 pub use super::labels::Labels;

@@ -1,8 +1,9 @@
-//! Claims, their PVs and classes, and what Kubernetes reports about resizing them.
+//! Claims, their PVs and their classes.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
-use super::meta::Meta;
+use super::{meta::Meta, problems::Problem};
 use crate::resize::size::Size;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -21,10 +22,29 @@ pub struct Claim {
     pub capacity: Size,
     pub allocated: Option<Size>,
     pub status: ResizeStatus,
-    /// Has the condition `Resizing` or `FileSystemResizePending`.
+    /// Has the condition `Resizing`.
     pub resizing: bool,
-    /// The message of its resize error condition.
-    pub error: Option<String>,
+    /// Has the condition `FileSystemResizePending`.
+    pub filesystem_pending: bool,
+    /// When the later of those two was set.
+    pub resizing_since: Option<Timestamp>,
+    /// Its error conditions. The resizer's stays after a retry has succeeded, until the kubelet is done.
+    pub errors: Vec<Problem>,
+}
+
+impl Claim {
+    pub fn verdict(&self) -> Option<Verdict> {
+        let time = self.errors.iter().filter_map(|error| error.time).max();
+        matches!(self.status, ResizeStatus::Infeasible | ResizeStatus::NodeInfeasible)
+            .then_some(Verdict { size: self.allocated, time })
+    }
+}
+
+/// That a size was found infeasible. The resizer renews the time whenever it tries again in vain.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Verdict {
+    pub size: Option<Size>,
+    pub time: Option<Timestamp>,
 }
 
 /// `status.allocatedResourceStatuses.storage`.
@@ -33,8 +53,22 @@ pub enum ResizeStatus {
     #[default]
     None,
     Controller,
-    Node,
+    /// The driver refuses to give the disk this size.
     Infeasible,
+    Node,
+    NodeInfeasible,
+}
+
+/// Whether the storage behind a PV can be grown through Kubernetes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Backing {
+    /// As far as the PV tells: only its driver knows.
+    #[default]
+    Growable,
+    /// A directory, a share or a bucket, on which the PV's capacity sets no limit.
+    Sizeless,
+    /// A device that no driver or plugin can grow.
+    Static,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -43,6 +77,9 @@ pub struct PersistentVolume {
     pub capacity: Size,
     pub driver: String,
     pub handle: String,
+    pub backing: Backing,
+    /// Its disk outlives its claim.
+    pub retained: bool,
     /// The namespace and name of its claim.
     pub claim: Option<(String, String)>,
     /// Headroom raised its capacity, so its claim's request understates it.
@@ -63,13 +100,4 @@ pub struct StorageClass {
     pub expandable: bool,
     /// Its `type` parameter.
     pub disk_type: Option<String>,
-}
-
-/// A Warning event about resizing a claim.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Warning {
-    pub meta: Meta,
-    pub claim: String,
-    pub time: Option<Timestamp>,
-    pub message: String,
 }

@@ -127,9 +127,9 @@ pub enum Sent {
     Applied,
     /// The object has changed, has gone, or is already there.
     Conflict,
-    /// A definite no. `invalid` means that the same write can never pass.
+    /// A definite no. The message is for people only.
     Refused {
-        invalid: bool,
+        kind: Rejection,
         message: String,
     },
     /// It may or may not have happened.
@@ -141,6 +141,19 @@ pub enum Sent {
     Ebs(Fault),
     /// Not sent, and not to be before the given time.
     Withheld(Option<Timestamp>),
+}
+
+/// Why the API server said no.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rejection {
+    /// The same write can never pass.
+    Invalid,
+    /// This Kubernetes lets no claim's request be lowered.
+    CannotLower,
+    /// A quota or a LimitRange.
+    OverLimit,
+    /// RBAC, admission or anything else that a person may lift.
+    Forbidden,
 }
 
 /// Tells apart the actions of one plan: what is done, and to what.

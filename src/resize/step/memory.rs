@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::action::{Action, Key, Sent};
+use super::action::{Action, Key, Rejection, Sent};
 use crate::resize::{
     ebs::{DiskId, Fault},
     plan::{ClaimState, Plan, Progress, Stage},
@@ -75,16 +75,16 @@ impl Memory {
                     );
                 }
             }
-            Sent::Unsafe(cause) => self.refused(plan, action, false, cause),
+            Sent::Unsafe(cause) => self.refused(plan, action, Rejection::Forbidden, cause),
             Sent::Altered => {
                 let cause = format!(
                     "admission would change the pod template or the spec of {}, which could restart its pods",
                     action.object()
                 );
-                self.refused(plan, action, false, &cause);
+                self.refused(plan, action, Rejection::Forbidden, &cause);
             }
-            Sent::Refused { invalid, message } => {
-                self.refused(plan, action, *invalid, &format!("Kubernetes refuses to {what}: {message}"));
+            Sent::Refused { kind, message } => {
+                self.refused(plan, action, *kind, &format!("Kubernetes refuses to {what}: {message}"));
             }
         }
         if tries >= MOST_TRIES && !self.setbacks.contains_key(&action.key()) {
@@ -120,18 +120,14 @@ impl Memory {
         }
     }
 
-    fn refused(&mut self, plan: &mut Plan, action: &Action, invalid: bool, cause: &str) {
+    fn refused(&mut self, plan: &mut Plan, action: &Action, kind: Rejection, cause: &str) {
         // The reason may be a change that the cache has yet to show.
         self.stale = true;
         let progress = &mut plan.progress;
         let committed =
             progress.owner.replacements.iter().any(|replacement| replacement.stage > Stage::Saved);
         match action {
-            Action::Request { .. }
-                if ["quota", "storage usage per PersistentVolumeClaim"]
-                    .iter()
-                    .any(|text| cause.contains(text)) =>
-            {
+            Action::Request { .. } if kind == Rejection::OverLimit => {
                 self.set_back(
                     action,
                     Blocker::QuotaExceeded,
@@ -142,7 +138,7 @@ impl Memory {
             | Action::GrowPv { .. }
             | Action::MarkNodePending { .. }
             | Action::Raise(_)
-                if invalid =>
+                if matches!(kind, Rejection::Invalid | Rejection::CannotLower) =>
             {
                 progress.fail(Failure::KubernetesRefused, cause);
                 self.set_back(action, Blocker::KubernetesRefused, cause.to_owned());

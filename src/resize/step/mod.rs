@@ -21,7 +21,7 @@ use std::{
 use jiff::{SignedDuration, Timestamp};
 
 pub use self::{
-    action::{Action, Recipe, ResourcePatch, Sent},
+    action::{Action, Recipe, Rejection, ResourcePatch, Sent},
     claims::{Reached, hand_over, misses_a_claim},
     memory::Memory,
     owner::{Hazard, disagreement, raise, unsafe_for_operator},

@@ -2,7 +2,7 @@
 
 use jiff::{SignedDuration, Timestamp};
 
-use super::{Reached, later};
+use super::{Reached, claims::how_to_take_back, later};
 use crate::resize::{
     history::Happened,
     plan::{Cancel, ClaimProgress, ClaimState, OwnerStep, Progress, State, StepKind, StepState, Waiting},
@@ -108,10 +108,11 @@ pub fn close(progress: &mut Progress, state: State, cancel: Option<&Cancel>, now
             (&[ClaimState::GrowingDisk], &[ClaimState::Pending, ClaimState::Unbound])
         };
         let message = format!(
-            "already grown: {}; asked to grow, which cannot be taken back: {}; not asked: {}",
+            "already grown: {}; asked to grow, which cancelling does not stop: {}; not asked: {}{}",
             names(&[ClaimState::Done, ClaimState::AwaitingMount, ClaimState::GrowingFilesystem]),
             names(asked),
             names(not_asked),
+            how_to_take_back(progress).map_or(String::new(), |how| format!(". {how}")),
         );
         progress.notice(Notice::Cancelled, message);
     }

@@ -25,6 +25,18 @@ groups:
         annotations:
           summary: A plan has waited for {{ $labels.reason }} for over 15 minutes.
           description: The plan's waiting message names the object and what a person could do.
+      - alert: HeadroomResizeFailing
+        expr: max by (namespace) (headroom_oldest_wait_seconds{reason="RESIZE_ERROR"}) > 5 * 60
+        labels: {severity: warning}
+        annotations:
+          summary: A CSI driver or a kubelet has failed to grow a volume for over 5 minutes.
+          description: The volume has not grown. The plan's waiting message quotes the error.
+      - alert: HeadroomFilesystemNotGrowing
+        expr: max by (namespace) (headroom_oldest_wait_seconds{reason="FILESYSTEM_RESIZING"}) > 10 * 60
+        labels: {severity: warning}
+        annotations:
+          summary: A disk has grown, and its filesystem has not followed for over 10 minutes.
+          description: The kubelet reports no error. The plan's waiting message names the pod whose node to check.
       - alert: HeadroomPlanSlow
         expr: max by (namespace, reason) (headroom_oldest_wait_seconds) > 6 * 3600
         labels: {severity: warning}

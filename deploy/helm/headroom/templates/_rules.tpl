@@ -4,6 +4,10 @@
 - apiGroups: [""]
   resources: [pods, resourcequotas, limitranges]
   verbs: [get, list, watch]
+# OpenShift's ClusterResourceQuotas, as one namespace sees them. Elsewhere this grants nothing.
+- apiGroups: [quota.openshift.io]
+  resources: [appliedclusterresourcequotas]
+  verbs: [list]
 - apiGroups: [""]
   resources: [events]
   verbs: [list, watch, create]

@@ -194,7 +194,7 @@ impl Account {
                         id,
                         &volume.described(now - volume.timing.stale_volumes),
                         volume.multi_attach,
-                    )
+                    ) + &wire::tags(volume.iops_per_gib)
                 } else {
                     let at = now - volume.timing.stale_modifications;
                     wire::modification(id, volume.latest(at)?, at)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::{Ec2, Shape, Stage};
+use super::{Ec2, Shape, Stage, volume::Change};
 use crate::{Class, Disk, Disks, GI, Growth};
 
 impl Ec2 {
@@ -31,23 +31,26 @@ impl Disks for Driver {
         Disk { handle: self.ec2.create(Shape::new(&self.volume_type, gib(bytes))), bytes }
     }
 
-    /// Like the real driver, it leaves alone a disk that is large enough, and calls no failure final.
+    /// Like the real driver, it leaves alone a disk that has the size and the IOPS that it wants, and
+    /// calls no size infeasible.
     fn grow(&self, handle: &str, bytes: i64) -> Growth {
         let id = handle.rsplit('/').next().unwrap_or(handle);
-        let now = Timestamp::now();
-        let seen = self.ec2.account.lock().volumes.get(id).map(|volume| {
-            (volume.latest(now).map(|modification| modification.stage(now)), volume.usable(now).gib)
-        });
-        match seen {
-            None => Growth::Error(format!("Could not resize volume {id}: not found")),
-            Some((Some(Stage::Modifying), _)) => Growth::Working,
-            Some((_, has)) if has >= gib(bytes) => Growth::Done(i64::from(has) * GI),
-            Some(_) => match self.ec2.grow(id, gib(bytes)) {
-                Ok(()) => Growth::Working,
-                Err(no) => {
-                    Growth::Error(format!("Could not resize volume {id}: {}: {}", no.code, no.message))
-                }
-            },
+        let (now, mut account) = (Timestamp::now(), self.ec2.account.lock());
+        let Some(volume) = account.volumes.get_mut(id) else {
+            return Growth::Error(format!("Could not resize volume {id}: not found"));
+        };
+        if volume.latest(now).is_some_and(|modification| modification.stage(now) == Stage::Modifying) {
+            return Growth::Working;
+        }
+        let has = volume.usable(now);
+        let least = Shape::new(&has.volume_type, 0).iops.unwrap_or(0);
+        let iops = volume.iops_per_gib.map(|ratio| (ratio * gib(bytes)).max(least));
+        if has.gib >= gib(bytes) && iops.is_none_or(|iops| has.iops == Some(iops)) {
+            return Growth::Done(i64::from(has.gib) * GI);
+        }
+        match volume.modify(id, &Change { gib: Some(gib(bytes)), iops, ..Change::default() }, false, now) {
+            Ok(_) => Growth::Working,
+            Err(no) => Growth::Error(format!("Could not resize volume {id}: {}: {}", no.code, no.message)),
         }
     }
 }

@@ -127,6 +127,11 @@ impl Ec2 {
         self.with(id, |volume| volume.hidden = true);
     }
 
+    /// Tags the disk so that the CSI driver sets this many IOPS for each GiB whenever it is asked to grow it.
+    pub fn tag_iops_per_gib(&self, id: &str, ratio: u32) {
+        self.with(id, |volume| volume.iops_per_gib = Some(ratio));
+    }
+
     pub fn enable_multi_attach(&self, id: &str) {
         self.with(id, |volume| volume.multi_attach = true);
     }

@@ -105,6 +105,8 @@ pub struct Volume {
     pub denied: bool,
     pub hidden: bool,
     pub multi_attach: bool,
+    /// Tagged as by a class with `iopsPerGB` and `allowAutoIOPSIncreaseOnModify`.
+    pub iops_per_gib: Option<u32>,
 }
 
 impl Volume {
@@ -119,6 +121,7 @@ impl Volume {
             denied: false,
             hidden: false,
             multi_attach: false,
+            iops_per_gib: None,
         }
     }
 

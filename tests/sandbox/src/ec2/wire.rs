@@ -104,6 +104,15 @@ pub fn volume(id: &str, described: &Shape, multi_attach: bool) -> String {
         + &shape(["volumeType", "size", "iops", "throughput"], described)
 }
 
+pub fn tags(iops_per_gib: Option<u32>) -> String {
+    let tag = |key: &str, value: &str| {
+        element("item", element("key", format!("ebs.csi.aws.com/{key}")) + &element("value", value))
+    };
+    let ratio =
+        |ratio: u32| tag("IOPSPerGb", &ratio.to_string()) + &tag("AllowAutoIOPSIncreaseOnModify", "true");
+    element("tagSet", tag("cluster", "true") + &iops_per_gib.map(ratio).unwrap_or_default())
+}
+
 pub fn modification(id: &str, modification: &Modification, at: Timestamp) -> String {
     let Modification { original, target, start_time, .. } = modification;
     let (state, progress, message) = match modification.stage(at) {

@@ -74,6 +74,23 @@ impl Bound<'_> {
             .await
     }
 
+    /// Like [`Self::report`], but the other resize conditions stay, as they do within one attempt.
+    pub async fn report_also(&self, status: Value, conditions: &[(&str, &str)]) -> Outcome {
+        let old = self.conditions().filter(|(kind, _)| conditions.iter().all(|(new, _)| new != kind));
+        self.report(status, &old.chain(conditions.iter().copied()).collect::<Vec<_>>()).await
+    }
+
+    /// Its resize conditions and their messages.
+    pub fn conditions(&self) -> impl Iterator<Item = (&str, &str)> {
+        let all = items(&self.object["status"]["conditions"]).iter();
+        all.map(|it| (text(&it["type"]), text(&it["message"])))
+            .filter(|(kind, _)| RESIZE_CONDITIONS.contains(kind))
+    }
+
+    pub fn has_condition(&self, wanted: &str) -> bool {
+        self.conditions().any(|(kind, _)| kind == wanted)
+    }
+
     pub async fn finish(&self, capacity: i64) -> Outcome {
         self.report(
             json!({"capacity": {"storage": quantity(capacity)}, "allocatedResourceStatuses": null}),
@@ -82,21 +99,19 @@ impl Bound<'_> {
         .await
     }
 
-    /// Records a Warning event, once for each message and size.
-    pub async fn warn(&self, reason: &str, message: &str) -> Outcome {
-        let Key { namespace, name, .. } = self.key;
-        let uid = text(&self.object["metadata"]["uid"]);
+    /// Records a `VolumeResizeFailed` event on the claim or on a pod, once for each message and size.
+    pub async fn warn(&self, kind: &str, about: &Value, message: &str) -> Outcome {
+        let namespace = &self.key.namespace;
+        let (name, uid) = (text(&about["metadata"]["name"]), text(&about["metadata"]["uid"]));
         let mut hasher = DefaultHasher::new();
         (uid, message, self.requested()).hash(&mut hasher);
         let event = json!({
             "metadata": {"name": format!("{name}.{:x}", hasher.finish())},
-            "involvedObject": {
-                "apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": namespace, "name": name, "uid": uid,
-            },
+            "involvedObject": {"apiVersion": "v1", "kind": kind, "namespace": namespace, "name": name, "uid": uid},
             "type": "Warning",
-            "reason": reason,
+            "reason": "VolumeResizeFailed",
             "message": message,
-            "source": {"component": "external-resizer"},
+            "source": {"component": if kind == "Pod" { "kubelet" } else { "external-resizer" }},
             "firstTimestamp": now(),
             "lastTimestamp": now(),
             "count": 1,

@@ -3,14 +3,14 @@
 use super::{
     Filesystem, Key, Next, Outcome,
     claim::{Bound, class_of, resize_status},
-    resizer::PENDING,
 };
+use crate::kubernetes::text;
 
 pub(super) async fn step(claim: &Bound<'_>) -> Outcome {
-    let writable = claim.stand_ins.mounts(claim.key).any(|read_only| !read_only);
-    if !writable || claim.disk() <= claim.capacity() {
+    let writer = claim.stand_ins.mounts(claim.key).find(|(_, read_only)| !read_only);
+    let Some((pod, _)) = writer.filter(|_| claim.disk() > claim.capacity()) else {
         return Ok(Next::OnChange);
-    }
+    };
     let Key { namespace, name, .. } = claim.key;
     let mood = claim.stand_ins.moods.lock().filesystem.get(namespace, name, class_of(claim.object));
     let (status, target) = match (claim.resize_status(), claim.allocated()) {
@@ -20,20 +20,25 @@ pub(super) async fn step(claim: &Bound<'_>) -> Outcome {
         // Any other is left alone, with no error, however large its PV is.
         _ => return Ok(Next::OnChange),
     };
-    match (mood, status) {
-        (Filesystem::Held, _) => Ok(Next::OnChange),
-        (_, "NodeResizePending") => claim.report(resize_status("NodeResizeInProgress"), &[PENDING]).await,
-        (Filesystem::Working, _) => claim.finish(target).await,
-        (Filesystem::Error(message) | Filesystem::Infeasible(message), "") => {
-            claim.warn("VolumeResizeFailed", message).await
+    let (error, status) = match (mood, status) {
+        (Filesystem::Held, _) => return Ok(Next::OnChange),
+        (_, "NodeResizePending") => {
+            return claim.report_also(resize_status("NodeResizeInProgress"), &[]).await;
         }
-        (Filesystem::Error(message), _) => {
-            claim.report(resize_status(status), &[PENDING, ("NodeResizeError", message)]).await
-        }
-        (Filesystem::Infeasible(message), _) => {
-            claim
-                .report(resize_status("NodeResizeInfeasible"), &[PENDING, ("NodeResizeError", message)])
-                .await
-        }
-    }
+        (Filesystem::Working, _) => return claim.finish(target).await,
+        (Filesystem::ErrorEventOnly(error), _)
+        | (Filesystem::Error(error) | Filesystem::Infeasible(error), "") => (error, None),
+        (Filesystem::Error(error), _) => (error, Some(status)),
+        (Filesystem::Infeasible(error), _) => (error, Some("NodeResizeInfeasible")),
+    };
+    let volume = text(&claim.volume["metadata"]["name"]);
+    let message = format!("NodeExpandVolume.NodeExpandVolume failed for volume \"{volume}\" : {error}");
+    claim.warn("Pod", &pod, &message).await?;
+    let Some(status) = status else { return Ok(Next::OnChange) };
+    claim
+        .report_also(
+            resize_status(status),
+            &[("NodeResizeError", &format!("failed to expand pvc with {error}"))],
+        )
+        .await
 }

@@ -22,9 +22,11 @@ pub enum Resizer {
     Held,
     /// The driver fails in a way that is retried: a condition and a Warning event.
     Error(&'static str),
+    /// The driver times out, and may yet succeed. Only an event tells, and the resizer keeps to that size.
+    Uncertain(&'static str),
     /// Like `Error` before Kubernetes 1.32: only the Warning event tells.
     ErrorEventOnly(&'static str),
-    /// The driver refuses the size for good.
+    /// The driver refuses the size. The resizer tries again when its mood changes.
     Infeasible(&'static str),
     /// Grows a disk only while no pod uses it.
     OfflineOnly,
@@ -37,7 +39,10 @@ pub enum Filesystem {
     Working,
     /// The kubelet does not get round to it.
     Held,
+    /// A Warning event on the pod and, on a claim with `allocatedResources`, a condition.
     Error(&'static str),
+    /// Like `Error` before Kubernetes 1.32: only the event on the pod tells.
+    ErrorEventOnly(&'static str),
     Infeasible(&'static str),
 }
 
@@ -51,6 +56,8 @@ pub enum PodMood {
     CrashLoopingBelow(i64),
     /// Gets no node, and so mounts nothing. A pod that has a node keeps it.
     Unschedulable,
+    /// Gets a node, and stays `Pending` there.
+    Starting,
     /// Healthy, but its deletion never finishes.
     StuckTerminating,
 }

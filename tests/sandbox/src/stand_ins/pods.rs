@@ -1,5 +1,7 @@
 //! The scheduler, and the kubelet's care of pods. No container ever runs.
 
+use std::sync::Arc;
+
 use serde_json::{Value, json};
 
 use super::{
@@ -34,12 +36,13 @@ pub(super) fn claims_of(pod: &Value) -> impl Iterator<Item = (Key, bool)> {
 }
 
 impl StandIns {
-    /// For each pod that has the claim mounted, whether it is read-only there.
-    pub(super) fn mounts(&self, claim: &Key) -> impl Iterator<Item = bool> {
+    /// Each pod that has the claim mounted, and whether it is read-only there.
+    pub(super) fn mounts(&self, claim: &Key) -> impl Iterator<Item = (Arc<Value>, bool)> {
         let users = self.users.lock().get(claim).cloned().unwrap_or_default();
         let pods = users.into_iter().filter_map(|pod| self.cached(&pod));
         pods.filter(|pod| pod["spec"]["nodeName"].is_string() && !has_ended(pod)).filter_map(move |pod| {
-            claims_of(&pod).find(|(key, _)| key == claim).map(|(_, read_only)| read_only)
+            let (_, read_only) = claims_of(&pod).find(|(key, _)| key == claim)?;
+            Some((pod, read_only))
         })
     }
 
@@ -61,6 +64,7 @@ impl StandIns {
             };
         }
         let ready = match mood {
+            PodMood::Starting => return Ok(Next::OnChange),
             PodMood::CrashLooping => false,
             PodMood::CrashLoopingBelow(bytes) => claims_of(pod)
                 .filter_map(|(claim, _)| self.cached(&claim))

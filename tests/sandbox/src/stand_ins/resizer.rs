@@ -7,13 +7,15 @@ use super::{
     claim::{Bound, class_of, resize_status},
     provisioner::{disk_size, handle_of},
 };
-use crate::quantity;
+use crate::{kubernetes::text, quantity};
 
 const IN_PROGRESS: &str = "ControllerResizeInProgress";
 const INFEASIBLE: &str = "ControllerResizeInfeasible";
+const ERROR: &str = "ControllerResizeError";
+const DRIVER: &str = "disk.csi.example.com";
 const RESIZING: (&str, &str) = ("Resizing", "");
 /// Set for online expansion too, where no restart is needed.
-pub(super) const PENDING: (&str, &str) = (
+const PENDING: (&str, &str) = (
     "FileSystemResizePending",
     "Waiting for user to (re-)start a pod to finish file system resize of volume on node.",
 );
@@ -25,15 +27,16 @@ pub(super) async fn step(claim: &Bound<'_>) -> Outcome {
         Resizer::Absent => return Ok(Next::OnChange),
         Resizer::ErrorEventOnly(message) => {
             claim.report(json!({}), &[RESIZING]).await?;
-            return claim.warn("VolumeResizeFailed", message).await;
+            return warn(claim, &rpc_error("Internal", message)).await;
         }
         _ => {}
     }
 
     // An attempt that may still succeed keeps its size, even if the request has changed since.
+    // Only an error that is final becomes a condition.
     let target = match (claim.resize_status(), claim.allocated()) {
-        (IN_PROGRESS, Some(allocated)) => allocated,
-        (INFEASIBLE, Some(allocated)) if allocated == claim.requested() => return Ok(Next::OnChange),
+        (IN_PROGRESS | INFEASIBLE, Some(allocated)) if allocated == claim.requested() => allocated,
+        (IN_PROGRESS, Some(allocated)) if !claim.has_condition(ERROR) => allocated,
         _ => {
             let mut status = resize_status(IN_PROGRESS);
             status["allocatedResources"] = json!({"storage": quantity(claim.requested())});
@@ -47,12 +50,19 @@ pub(super) async fn step(claim: &Bound<'_>) -> Outcome {
         (Resizer::Held, _) => (Growth::Working, Next::OnChange),
         (Resizer::Error(message), _) => (Growth::Error(message.into()), Next::OnChange),
         (Resizer::Infeasible(message), _) => (Growth::Infeasible(message.into()), Next::OnChange),
+        (Resizer::Uncertain(message), _) => {
+            return warn(claim, &rpc_error("DeadlineExceeded", message)).await;
+        }
         (Resizer::OfflineOnly, _) if claim.stand_ins.mounts(claim.key).next().is_some() => {
+            if !claim.has_condition(ERROR) {
+                let error = rpc_error("FailedPrecondition", "Only offline volume expansion is supported");
+                return fail(claim, IN_PROGRESS, &error).await;
+            }
             let message = format!(
-                "Unable to expand {namespace}/{name} because CSI driver disk.csi.example.com only supports \
+                "Unable to expand {namespace}/{name} because CSI driver {DRIVER} only supports \
                  offline expansion and volume is currently in-use"
             );
-            return claim.warn("VolumeResizeFailed", &message).await;
+            return claim.warn("PersistentVolumeClaim", claim.object, &message).await;
         }
         (_, Some(disks)) => (disks.grow(handle_of(claim.volume), size), Next::Soon),
         (_, None) => (Growth::Done(size), Next::OnChange),
@@ -60,8 +70,10 @@ pub(super) async fn step(claim: &Bound<'_>) -> Outcome {
     match growth {
         Growth::Done(size) => hand_over(claim, size.max(claim.disk())).await,
         Growth::Working => Ok(next),
-        Growth::Error(message) => fail(claim, IN_PROGRESS, &message).await.map(|_| next),
-        Growth::Infeasible(message) => fail(claim, INFEASIBLE, &message).await,
+        Growth::Error(message) => {
+            fail(claim, IN_PROGRESS, &rpc_error("Internal", &message)).await.map(|_| next)
+        }
+        Growth::Infeasible(message) => fail(claim, INFEASIBLE, &rpc_error("OutOfRange", &message)).await,
     }
 }
 
@@ -79,11 +91,24 @@ async fn hand_over(claim: &Bound<'_>, size: i64) -> Outcome {
     if claim.object["spec"]["volumeMode"] == "Block" {
         claim.finish(size).await
     } else {
-        claim.report(resize_status("NodeResizePending"), &[RESIZING, PENDING]).await
+        // The error of an attempt that failed before stays.
+        claim.report_also(resize_status("NodeResizePending"), &[RESIZING, PENDING]).await
     }
 }
 
-async fn fail(claim: &Bound<'_>, status: &str, message: &str) -> Outcome {
-    claim.warn("VolumeResizeFailed", message).await?;
-    claim.report(resize_status(status), &[RESIZING, ("ControllerResizeError", message)]).await
+fn rpc_error(code: &str, message: &str) -> String {
+    format!("rpc error: code = {code} desc = {message}")
+}
+
+async fn warn(claim: &Bound<'_>, error: &str) -> Outcome {
+    let volume = text(&claim.volume["metadata"]["name"]);
+    let message = format!("resize volume \"{volume}\" by resizer \"{DRIVER}\" failed: {error}");
+    claim.warn("PersistentVolumeClaim", claim.object, &message).await
+}
+
+async fn fail(claim: &Bound<'_>, status: &str, error: &str) -> Outcome {
+    claim
+        .report(resize_status(status), &[RESIZING, (ERROR, &format!("failed to expand pvc with {error}"))])
+        .await?;
+    warn(claim, error).await
 }

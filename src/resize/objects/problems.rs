@@ -1,0 +1,49 @@
+//! What Kubernetes reports as having gone wrong with a claim, in a condition or an Event.
+
+use jiff::Timestamp;
+
+use super::meta::Meta;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Problem {
+    pub during: Operation,
+    /// The driver said that it cannot do this while the volume is in use.
+    pub in_use: bool,
+    pub time: Option<Timestamp>,
+    /// For people only.
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    Binding,
+    /// The resizer's half of a resize.
+    GrowingDisk,
+    /// Attaching or mounting the disk for a pod.
+    Mounting,
+    /// The kubelet's half of a resize.
+    GrowingFilesystem,
+}
+
+/// A Warning Event about a claim, or about a pod's volume.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Warning {
+    pub meta: Meta,
+    /// The claim's name, or what [`Warning::pod_subject`] gives.
+    pub subject: String,
+    /// The PV that an Event on a pod names.
+    pub volume: Option<String>,
+    pub problem: Problem,
+}
+
+impl Warning {
+    /// No claim has a slash in its name.
+    pub fn pod_subject(pod: &str) -> String {
+        format!("pod/{pod}")
+    }
+
+    /// The pod that it is about, unless it is about a claim.
+    pub fn pod(&self) -> Option<&str> {
+        self.subject.strip_prefix("pod/")
+    }
+}
