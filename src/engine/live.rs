@@ -16,6 +16,8 @@ use crate::{
         check::{Budget, Reservation},
         cluster::{Cluster, ClusterRef},
         ebs::{Change, Disk, DiskId, Fault},
+        kinds::BuiltIn,
+        mounts::PodController,
         objects::StatefulSet,
         plan::{Cancel, Intent, Plan, PlanId},
         step::{Action, Recipe, Sent},
@@ -62,6 +64,7 @@ impl outside::Store for Store {
 
 impl outside::Kubernetes for Kubernetes {
     forward! {
+        async fn controllers_named(namespace: &str, name: &str, kinds: &[BuiltIn]) -> FromKubernetes<Vec<PodController>>;
         async fn look(id: &ClusterRef, sets: &Sets, purpose: Purpose<'_>) -> FromKubernetes<Look>;
         async fn send(action: &Action, terms: Terms<'_>) -> Sent;
         async fn announce(plan: &Plan, milestone: Milestone) -> ();

@@ -12,6 +12,8 @@ use crate::{
         check::{Budget, Reservation},
         cluster::{Cluster, ClusterRef},
         ebs::{Change, Disk, DiskId, Fault},
+        kinds::BuiltIn,
+        mounts::PodController,
         objects::StatefulSet,
         plan::{Cancel, Intent, Plan, PlanId},
         step::{self, Action, Recipe, Sent},
@@ -65,6 +67,12 @@ pub trait Kubernetes {
         sets: &Sets,
         read: impl FnOnce(&World<'_>) -> T,
     ) -> FromKubernetes<T>;
+    async fn controllers_named(
+        &self,
+        namespace: &str,
+        name: &str,
+        kinds: &[BuiltIn],
+    ) -> FromKubernetes<Vec<PodController>>;
     async fn look(&self, id: &ClusterRef, sets: &Sets, purpose: Purpose<'_>) -> FromKubernetes<Look>;
     async fn limits(&self, namespace: &str) -> FromKubernetes<Budget>;
     async fn count_claims(&self, cluster: &Cluster, budget: Budget) -> FromKubernetes<Budget>;

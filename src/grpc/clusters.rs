@@ -6,6 +6,7 @@ use super::{
     Service,
     access::Scope,
     convert,
+    named::Name,
     page::{self, Query},
     parse,
 };
@@ -81,6 +82,7 @@ impl Service {
             .map_err(|_| parse::invalid("order", format!("is {}, which is not an order", request.order)))?;
         let namespace = parse::namespace(&request.namespace)?;
         let selector: Selector = parse::line("label_selector", &request.label_selector, 1024)?.parse()?;
+        let name = Name::parse(&request.cluster, &request.kind)?;
         self.intake.require_cache()?;
 
         // The first page settles the order. Other figures later on would skip or repeat clusters.
@@ -107,7 +109,15 @@ impl Service {
             (Some(_), _) => (ClusterRef::default(), usize::MAX),
             (None, after) => (after.as_ref().map(|after| after.id.clone()).unwrap_or_default(), size + 1),
         };
-        let mut found = self.walk(namespace, scope, &selector, start, most, keep).await?;
+        let mut found = match &name {
+            None => self.walk(namespace, scope, &selector, start, most, keep).await?,
+            Some(name) => {
+                let named = self.named(namespace, scope, name).await?.into_iter().map(|(cluster, _)| cluster);
+                named.filter(|cluster| selector.matches(&cluster.meta().labels) && keep(cluster)).collect()
+            }
+        };
+        // A workload can mount several claims of one cluster.
+        found.dedup_by(|one, other| one.id == other.id);
         // The sort is stable, so equally full clusters stay in the order of their names.
         found.sort_by_cached_key(rank);
         let more = found.len() > size;

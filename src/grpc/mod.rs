@@ -3,6 +3,7 @@
 mod access;
 mod clusters;
 mod convert;
+mod named;
 pub mod page;
 pub mod parse;
 mod plans;

@@ -14,6 +14,7 @@ use super::{
     Service,
     access::{self, Scope},
     convert,
+    named::Name,
     page::{self, Query},
     parse,
 };
@@ -100,10 +101,13 @@ impl Service {
                 parse::invalid("states", format!("has {state}, which is not a state of a plan"))
             })
         };
-        let given = |text: &str| (!text.is_empty()).then(|| text.to_owned());
+        let subject = match Name::parse(&request.cluster, &request.kind)? {
+            Some(name) => Some(self.plan_subject(&request.namespace, &scope, &name).await?),
+            None => None,
+        };
         let filter = PlanFilter {
             namespaces: scope.map(Vec::from_iter),
-            cluster: given(parse::line("cluster", &request.cluster, 253)?),
+            subject,
             states: request.states.iter().map(state).collect::<Result<_, _>>()?,
             before: query.position(&token)?.map(position).transpose()?,
         };

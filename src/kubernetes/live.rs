@@ -76,6 +76,7 @@ impl Kubernetes {
             }
         } else if id.is_claim() {
             tokio::try_join!(reader.get(Kind::Claim, &id.name), reader.users(&id.name))?;
+            self.add_cached_owners(&reader, &id.namespace, &id.name);
         } else {
             let unknown = || {
                 Error::Unreachable(format!(
@@ -105,6 +106,9 @@ impl Kubernetes {
         });
         look.namespace_going = !intact && self.is_going(&id.namespace).await?;
         look.cluster = reader.world(ghosts, |world| world.cluster(id));
+        if let Some(cluster) = look.cluster.as_mut().filter(|_| !matches!(purpose, Purpose::Run(_))) {
+            self.add_users(&reader, cluster).await?;
+        }
         if let Some(cluster) = &mut look.cluster {
             // Nothing may hold up the plan that has a StatefulSet to put back.
             if !matches!(purpose, Purpose::Run(_))

@@ -8,6 +8,7 @@ mod budget;
 mod cache;
 mod changes;
 mod connections;
+mod controllers;
 mod discovery;
 mod events;
 mod field_owner;

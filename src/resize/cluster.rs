@@ -4,7 +4,10 @@ use std::sync::Arc;
 
 pub use super::names::{ClusterRef, VolumeRef};
 use super::{
-    objects::{Claim, Field, Meta, PersistentVolume, Pod, Resource, StatefulSet, StorageClass, Warning},
+    objects::{
+        Claim, Field, Meta, PersistentVolume, Pod, Resource, StatefulSet, StorageClass, Warning,
+        split_ordinal,
+    },
     owners::Definition,
     size::Size,
 };
@@ -38,6 +41,8 @@ pub struct Stranger {
     pub description: String,
     /// The operator, if it is a known one whose resource cannot be read.
     pub definition: Option<Arc<Definition>>,
+    /// What to do about that operator, where its definition says.
+    pub advice: Option<String>,
 }
 
 /// A StatefulSet with what belongs to it.
@@ -86,8 +91,13 @@ impl Cluster {
         }
     }
 
+    /// A volume that its owner definition did not describe was named after its claims. That name still
+    /// finds it, for the sake of stored plans and scripts.
     pub fn volume(&self, name: &str) -> Option<&Volume> {
-        self.volumes.iter().find(|volume| volume.name == name)
+        let has_stem = |member: &Member| split_ordinal(member.name()).is_some_and(|(stem, _)| stem == name);
+        let formerly = |volume: &&Volume| volume.claims_only && volume.members.iter().any(has_stem);
+        (self.volumes.iter().find(|volume| volume.name == name))
+            .or_else(|| self.volumes.iter().find(formerly))
     }
 
     pub fn workload(&self, name: &str) -> Option<&Workload> {

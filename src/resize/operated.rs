@@ -6,7 +6,8 @@ use super::{
     cluster::{Cluster, ClusterRef, Owner, Volume, Workload},
     inventory::Kind,
     objects::{Claim, Resource, Slot, split_ordinal},
-    owners::{Definition, Recognised},
+    owners::{Definition, Procedure, Recognised},
+    strangers,
     world::World,
 };
 
@@ -47,7 +48,7 @@ impl World<'_> {
             }
         }
         for claim in self.local.all::<Claim>(Kind::Claim) {
-            if is_ours(self.recognise_claim(claim)) && self.set_of(claim).is_none() {
+            if is_ours(self.operator_of(claim)) && self.set_of(claim).is_none() {
                 let needed = match (&resource.ordinals, split_ordinal(&claim.meta.name)) {
                     (Some(ordinals), Some((_, ordinal))) => ordinals.contains(&ordinal),
                     // Beside StatefulSets, a claim that none of them has is left from one that is gone.
@@ -66,11 +67,14 @@ impl World<'_> {
         } else {
             workloads.iter().fold(0, |sum: u32, workload| sum.saturating_add(workload.set.replicas))
         };
+        // Where the operator grows the claims itself, Headroom changes nothing that another could own.
+        let stranger = strangers::beside_operator(definition, resource, &workloads)
+            .filter(|_| definition.procedure != Procedure::ResourceOnly);
         let owner = Owner::Operator(definition.clone(), resource.clone());
         Cluster {
             id: id.clone(),
             owner,
-            stranger: None,
+            stranger,
             notices: Vec::new(),
             part_of: None,
             replicas,

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use super::{
     cluster::{Cluster, ClusterRef, Volume},
     inventory::Kind,
+    kinds::{self, BuiltIn},
     objects::{Claim, Pod},
+    owners::Owners,
     reason::{Reason, Refusal, some_of},
     world::World,
 };
@@ -17,62 +19,77 @@ pub struct Found {
     pub through: Vec<String>,
 }
 
-/// Whether `typed` is empty or names the kind, in any letter case, with or without its group.
-fn is_kind(typed: &str, kind: &str, group: &str, aliases: &[&str]) -> bool {
-    let (name, typed_group) = typed.split_once('.').unwrap_or((typed, group));
-    let named = std::iter::once(&kind).chain(aliases).any(|alias| alias.eq_ignore_ascii_case(name));
-    typed.is_empty() || (named && typed_group.eq_ignore_ascii_case(group))
+/// The kind and group that `typed` spells. A kind that is not known is taken as it is written.
+pub fn kind_of<'a>(owners: &'a Owners, typed: &'a str) -> (&'a str, Option<&'a str>) {
+    let built_in = [kinds::CLAIM, kinds::STATEFUL_SET].into_iter().find(|kind| kind.is_spelled(typed));
+    let operator = owners.iter().find(|(_, it)| kinds::spells(typed, &it.kind, &it.group, &it.short_names));
+    let known = built_in.map(|it| (it.kind, it.group)).or(operator.map(|(_, it)| (&*it.kind, &*it.group)));
+    // Without a group, it stands for the kinds of that name in every group.
+    match typed.split_once('.') {
+        Some(written) => {
+            let (kind, group) = known.unwrap_or(written);
+            (kind, Some(group))
+        }
+        None => (known.map_or(typed, |(kind, _)| kind), None),
+    }
 }
 
-pub fn cluster(world: &World<'_>, name: &str, kind: &str) -> Result<Found, Refusal> {
+/// Every cluster that a name leads to, each with the claims through which it does.
+pub fn candidates(world: &World<'_>, name: &str, typed: &str) -> BTreeMap<ClusterRef, Vec<String>> {
+    let (kind, group) = kind_of(world.owners, typed);
+    let fits = |id: &ClusterRef| {
+        typed.is_empty() || (id.kind == kind && group.is_none_or(|group| id.group == group))
+    };
     let mut found = BTreeMap::<ClusterRef, Vec<String>>::new();
-    let mut through =
-        |claim: &Claim| found.entry(world.home_of_claim(claim)).or_default().push(claim.meta.name.clone());
 
     if let Some(claim) = world.local.get::<Claim>(Kind::Claim, name) {
         let home = world.home_of_claim(claim);
-        let aliases = ["pvc", "persistentvolumeclaims"];
-        if is_kind(kind, "PersistentVolumeClaim", "", &aliases) || is_kind(kind, &home.kind, &home.group, &[])
-        {
-            through(claim);
+        if kinds::CLAIM.is_spelled(typed) || fits(&home) {
+            found.insert(home, vec![name.to_owned()]);
         }
-    }
-    if !kind.is_empty()
-        && is_kind(kind, "Pod", "", &["po", "pods"])
-        && let Some(pod) = world.local.get::<Pod>(Kind::Pod, name)
-    {
-        pod.claims
-            .iter()
-            .filter_map(|name| world.local.get::<Claim>(Kind::Claim, name))
-            .for_each(|claim| through(claim));
     }
     if let Some(set) = world.set(name) {
         let home = world.home_of_set(set);
-        if is_kind(kind, "StatefulSet", "apps", &["sts", "statefulsets"])
-            || is_kind(kind, &home.kind, &home.group, &[])
-        {
+        if kinds::STATEFUL_SET.is_spelled(typed) || fits(&home) {
             // An operator's set may hold only some of the cluster's volumes.
-            let claims = set
-                .templates
-                .iter()
-                .map(|template| format!("{}-{name}-{}", template.name, set.first_ordinal));
-            found.insert(home, claims.collect());
+            let claims = set.templates.iter().flat_map(|template| world.claims_of(set, &template.name));
+            found.insert(home, claims.map(|(claim, _)| claim.meta.name.clone()).collect());
         }
     }
     for (index, definition) in world.owners.iter() {
-        if is_kind(kind, &definition.kind, &definition.group, &[])
-            && world.local.object(Kind::Resource(index), name).is_some()
-        {
-            found.insert(definition.cluster(world.namespace, name), Vec::new());
+        let id = definition.cluster(world.namespace, name);
+        if fits(&id) && world.local.object(Kind::Resource(index), name).is_some() {
+            found.insert(id, Vec::new());
+        }
+    }
+    if kinds::POD.is_spelled(typed) || (typed.is_empty() && found.is_empty()) {
+        let mounted = world.local.get::<Pod>(Kind::Pod, name).into_iter().flat_map(|pod| &pod.claims);
+        for claim in mounted.filter_map(|name| world.local.get::<Claim>(Kind::Claim, name)) {
+            found.entry(world.home_of_claim(claim)).or_default().push(claim.meta.name.clone());
         }
     }
 
     // The claim `orders-2` of `orders` must not hide a cluster `orders-2` that is named in full.
-    let is_exact =
-        |id: &ClusterRef| !kind.is_empty() && id.name == name && is_kind(kind, &id.kind, &id.group, &[]);
+    let is_exact = |id: &ClusterRef| !typed.is_empty() && id.name == name && fits(id);
     if found.keys().any(is_exact) {
         found.retain(|id, _| is_exact(id));
     }
+    found
+}
+
+/// The controllers of pods to look for under a name, given the clusters that it leads to by itself.
+/// A StatefulSet without claim templates is one: its pods can still mount a claim.
+pub fn controller_kinds(typed: &str, direct: &[&Cluster]) -> Vec<BuiltIn> {
+    if direct.iter().any(|cluster| cluster.id.is_set() && cluster.volumes.is_empty()) {
+        return vec![kinds::STATEFUL_SET];
+    }
+    let wanted =
+        |kind: &BuiltIn| *kind != kinds::STATEFUL_SET && (typed.is_empty() || kind.is_spelled(typed));
+    kinds::CONTROLLERS.into_iter().filter(|kind| direct.is_empty() && wanted(kind)).collect()
+}
+
+pub fn cluster(world: &World<'_>, name: &str, kind: &str) -> Result<Found, Refusal> {
+    let mut found = candidates(world, name, kind);
     if found.len() > 1 {
         let choices: Vec<_> = found.keys().map(|id| format!("{}/{}", qualified(id), id.name)).collect();
         let message = format!(

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::{
-    cluster::{Cluster, ClusterRef, Member, Owner, Stranger, Volume, Workload},
+    cluster::{Cluster, ClusterRef, Member, Owner, Volume, Workload},
     inventory::{Inventory, Kind},
-    objects::{Claim, Meta, Pod, StatefulSet, Warning, split_ordinal},
-    owners::{Owners, Recognised},
+    objects::{Claim, Pod, Resource, StatefulSet, Warning, split_ordinal},
+    owners::{Definition, Owners, Recognised},
 };
 
 /// One namespace, as a cache or a fresh read shows it.
@@ -52,6 +52,28 @@ impl<'a> World<'a> {
         self.owners.recognise(&[&claim.meta.labels], &claim.meta.owners)
     }
 
+    /// Whether the operator, whose labels a claim of no StatefulSet still has, has let go of it.
+    pub(super) fn is_set_aside(&self, claim: &Claim, definition: &Definition) -> bool {
+        claim.set_aside
+            || (definition.set_aside.without_statefulset
+                && definition.names_a_claim(&claim.meta.name)
+                && self.pod_of(claim).is_none())
+    }
+
+    /// The operator in whose cluster a claim of no StatefulSet is.
+    pub(super) fn operator_of(&self, claim: &Claim) -> Option<Recognised<'a>> {
+        let found = self.recognise_claim(claim)?;
+        let resource = found
+            .name
+            .as_ref()
+            .and_then(|name| self.local.get::<Resource>(Kind::Resource(found.index), name));
+        let of_a_namesake = found.definition.set_aside.label_differs.as_ref().is_some_and(|key| {
+            let theirs = resource.and_then(|resource| resource.meta.labels.get(key));
+            theirs.zip(claim.meta.labels.get(key)).is_some_and(|(theirs, own)| theirs != own)
+        });
+        (!of_a_namesake && !self.is_set_aside(claim, found.definition)).then_some(found)
+    }
+
     /// The operator's cluster, provided that its resource can be seen.
     fn operator_ref(&self, recognised: Option<Recognised<'_>>) -> Option<ClusterRef> {
         let Recognised { index, definition, name } = recognised?;
@@ -67,7 +89,7 @@ impl<'a> World<'a> {
     pub fn home_of_claim(&self, claim: &Claim) -> ClusterRef {
         match self.set_of(claim) {
             Some(set) => self.home_of_set(set),
-            None => (self.operator_ref(self.recognise_claim(claim)))
+            None => (self.operator_ref(self.operator_of(claim)))
                 .unwrap_or_else(|| ClusterRef::claim(self.namespace, &claim.meta.name)),
         }
     }
@@ -85,15 +107,6 @@ impl<'a> World<'a> {
 
     fn set_cluster(&self, id: &ClusterRef, set: &Arc<StatefulSet>) -> Cluster {
         let workload = self.workload(set);
-        // A claim may be controlled by its own set, under an earlier UID too, or by a pod on its way out.
-        let of_claim = |claim: &Arc<Claim>| {
-            let familiar = claim.meta.controller().is_some_and(|by| {
-                (by.kind == "StatefulSet" && by.group == "apps" && by.name == id.name) || by.kind == "Pod"
-            });
-            stranger(self.recognise_claim(claim), (!familiar).then_some(&claim.meta))
-        };
-        let stranger = stranger(self.recognise_set(set), Some(&set.meta))
-            .or_else(|| workload.claims.iter().find_map(of_claim));
         let volumes = set.templates.iter().map(|template| Volume {
             name: template.name.clone(),
             declared: Some(template.size),
@@ -109,7 +122,7 @@ impl<'a> World<'a> {
         Cluster {
             id: id.clone(),
             owner: Owner::Set(set.clone()),
-            stranger,
+            stranger: self.stranger_to_set(&workload),
             notices: Vec::new(),
             part_of: None,
             replicas: set.replicas,
@@ -119,15 +132,18 @@ impl<'a> World<'a> {
     }
 
     fn claim_cluster(&self, id: &ClusterRef, claim: &Arc<Claim>) -> Cluster {
-        let mut member = self.member(claim, false);
-        member.needed = member.pod.is_some();
-        // A pod controls the claims of its ephemeral volumes, which grow like any other.
-        let ephemeral = claim.meta.controller().is_some_and(|by| by.kind == "Pod");
+        // A claim that grows alone is needed by its replica even while that has no pod.
+        let home =
+            Some(self.home_of_claim(claim)).filter(|home| home != id).and_then(|home| self.cluster(&home));
+        let of_a_replica =
+            home.is_some_and(|home| home.members().any(|it| it.needed && it.name() == id.name));
+        let member = self.member(claim, of_a_replica || self.pod_of(claim).is_some());
+        let say = self.say_in_claim(claim, &[]);
         Cluster {
             id: id.clone(),
             owner: Owner::Claim(claim.clone()),
-            stranger: stranger(self.recognise_claim(claim), (!ephemeral).then_some(&claim.meta)),
-            notices: Vec::new(),
+            stranger: say.stranger,
+            notices: say.notices,
             part_of: None,
             replicas: 1,
             workloads: Vec::new(),
@@ -187,22 +203,4 @@ impl<'a> World<'a> {
             pod,
         }
     }
-}
-
-/// A known operator that left its marks, or else the controller of `controlled`.
-fn stranger(recognised: Option<Recognised<'_>>, controlled: Option<&Meta>) -> Option<Stranger> {
-    if let Some(Recognised { definition, name, .. }) = recognised {
-        let (operator, kind) = (&definition.operator, format!("{}.{}", definition.kind, definition.group));
-        let description = match name {
-            Some(name) => {
-                format!("{operator}, but its {kind} {name} does not exist or Headroom may not read it")
-            }
-            None => format!("{operator}, but its labels name no {kind} as the owner definition expects"),
-        };
-        return Some(Stranger { description, definition: Some(definition.clone()) });
-    }
-    let by = controlled?.controller()?;
-    let group = if by.group.is_empty() { String::new() } else { format!(".{}", by.group) };
-    let description = format!("{}{group} {}, which Headroom has no owner definition for", by.kind, by.name);
-    Some(Stranger { description, definition: None })
 }

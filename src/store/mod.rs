@@ -20,7 +20,7 @@ use std::{
 pub use self::{
     accept::{Accepted, Admission, RequestKey},
     leases::{Lease, Leased, Reach, Recorded, Release},
-    read::PlanFilter,
+    read::{PlanFilter, PlanSubject},
     row::Stored,
     signals::Signals,
 };

@@ -16,10 +16,20 @@ use crate::resize::{
 pub struct PlanFilter {
     /// `None` means all.
     pub namespaces: Option<Vec<String>>,
-    pub cluster: Option<String>,
+    pub subject: Option<PlanSubject>,
     pub states: Vec<State>,
     /// Only plans older than this one.
     pub before: Option<(Timestamp, PlanId)>,
+}
+
+/// Picks the plans of a cluster with this name, and those that include one of these claims.
+#[derive(Clone, Debug)]
+pub struct PlanSubject {
+    pub name: String,
+    pub kind: Option<String>,
+    pub group: Option<String>,
+    /// Each with its namespace, which is empty for any.
+    pub claims: Vec<(String, String)>,
 }
 
 impl Store {
@@ -51,8 +61,19 @@ impl Store {
             Some([namespace]) => drop(query.push(" AND namespace = ").push_bind(namespace)),
             Some(namespaces) => drop(query.push(" AND namespace = ANY(").push_bind(namespaces).push(")")),
         }
-        if let Some(cluster) = &filter.cluster {
-            query.push(" AND cluster = ").push_bind(cluster);
+        if let Some(PlanSubject { name, kind, group, claims }) = &filter.subject {
+            let (namespaces, claims): (Vec<_>, Vec<_>) = claims.iter().cloned().unzip();
+            query
+                .push(" AND (coalesce(intent->'part_of', intent)->'cluster' @> jsonb_strip_nulls(")
+                .push_bind(serde_json::json!({"name": name, "kind": kind, "group": group}))
+                .push(") OR EXISTS (SELECT FROM unnest(")
+                .push_bind(namespaces)
+                .push("::text[], ")
+                .push_bind(claims)
+                .push(
+                    "::text[]) AS wanted (claim_namespace, claim) WHERE claim_namespace IN ('', namespace)
+                     AND progress->'claims' @> jsonb_build_array(jsonb_build_object('name', claim))))",
+                );
         }
         if !filter.states.is_empty() {
             let states: Vec<_> = filter.states.iter().map(State::to_string).collect();
@@ -113,8 +134,9 @@ impl Store {
         let (namespaces, names): (Vec<_>, Vec<_>) =
             clusters.iter().map(|id| (id.namespace.as_str(), id.name.as_str())).unzip();
         let query = sqlx::query_as(
-            "SELECT intent->'cluster', volume, id FROM plans
-             WHERE finish_time IS NULL AND (namespace, cluster) IN (SELECT * FROM unnest($1::text[], $2::text[]))
+            "SELECT coalesce(intent->'part_of', intent)->'cluster', coalesce(intent#>>'{part_of,volume}', volume), id FROM plans
+             WHERE finish_time IS NULL AND namespace = ANY($1)
+               AND (namespace, coalesce(intent#>>'{part_of,cluster,name}', cluster)) IN (SELECT * FROM unnest($1::text[], $2::text[]))
              ORDER BY create_time",
         );
         let rows: Vec<(Json<ClusterRef>, String, PlanId)> =

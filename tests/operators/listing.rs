@@ -62,6 +62,7 @@ async fn each_cluster_lists_once_and_is_found_by_any_of_its_names() {
         let expected = service.accepted(dry(service.request(name, "15Gi"))).await;
         assert_eq!((&expected.cluster, &*expected.kind, &*expected.group), (name, kind, group));
         let mut ways = vec![(name.clone(), kind.to_uppercase()), (name.clone(), format!("{kind}.{group}"))];
+        ways.push((name.clone(), cluster.operator.plural().into()));
         ways.extend(cluster.sets().await.pop().map(|set| (set, "sts".into())));
         ways.extend(cluster.claims().await.pop().map(|claim| (claim, String::new())));
         for (name, kind) in ways {

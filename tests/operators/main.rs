@@ -5,6 +5,7 @@ mod custom;
 mod ebs;
 mod gitops;
 mod listing;
+mod membership;
 mod pause;
 mod procedures;
 mod refusals;

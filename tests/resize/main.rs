@@ -9,6 +9,8 @@ mod helm;
 mod limits;
 mod listing;
 mod mistakes;
+mod mounting;
+mod one_claim;
 mod orphans;
 mod progress;
 mod refusals;

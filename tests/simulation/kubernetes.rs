@@ -18,6 +18,8 @@ use crate::{
         check::Budget,
         cluster::{Cluster, ClusterRef},
         inventory::{Inventory, Kind},
+        kinds::BuiltIn,
+        mounts::PodController,
         objects::{Resource, StatefulSet},
         plan::Plan,
         step::{Action, Recipe, Sent},
@@ -134,6 +136,11 @@ impl Kubernetes for Process {
         self.reach_the_api_server().await?;
         let world = self.world();
         Ok(read(&world.view(&world.api.objects, sets)))
+    }
+
+    /// The model has no controller of pods but the StatefulSet, whose claims come from its templates.
+    async fn controllers_named(&self, _: &str, _: &str, _: &[BuiltIn]) -> FromKubernetes<Vec<PodController>> {
+        self.reach_the_api_server().await.map(|()| Vec::new())
     }
 
     /// The owners are read first and the rest afterwards.

@@ -6,6 +6,7 @@
 mod assess;
 mod dry_run;
 mod gather;
+mod workloads;
 
 use std::sync::Arc;
 
@@ -127,7 +128,7 @@ impl<O: Outside> Intake<O> {
     }
 
     pub async fn prepare(&self, request: &Request, attempt: Attempt) -> Result<Prepared, Halt> {
-        let (found, look) = self.find(request, attempt.claims_from_cache).await?;
+        let (found, look) = self.find_by_any_name(request, attempt.claims_from_cache).await?;
         let takes_plans = self.mode.is_some() || attempt.validate_only;
         let stages = async {
             let facts = self.gather(request, &found, &look).await?;

@@ -1,7 +1,7 @@
-//! Refuses a cluster whose owner Headroom cannot work with.
+//! Refuses a cluster whose owner Headroom cannot work with, and says who else has a say in its claims.
 
 use crate::resize::{
-    cluster::{Cluster, Owner, Volume},
+    cluster::{Cluster, Owner, Stranger, Volume},
     owners::{Definition, Procedure},
     plan::{Intent, Progress},
     reason::{Notice, Reason, Refusal},
@@ -14,39 +14,52 @@ pub fn check_known(
     volume: &Volume,
 ) -> Result<(), Refusal> {
     let id = &cluster.id;
+    if let Some(stranger) = &cluster.stranger {
+        check_stranger(intent, stranger)?;
+        let message = format!("{id} is managed by {}. Only the claims change", stranger.description);
+        progress.notice(Notice::OwnerLeftAlone, message);
+    }
     cluster.notices.iter().for_each(|notice| progress.notice(Notice::OwnerLeftAlone, notice));
-    if volume.claims_only {
+
+    let Owner::Operator(definition, _) = &cluster.owner else { return Ok(()) };
+    let Definition { operator, kind, procedure, .. } = definition.as_ref();
+    if volume.claims_only && volume.declared.unwrap_or_default() < intent.target {
+        let message = format!(
+            "{id} keeps its old size for volume {}, and should: {operator} cannot follow a new one, and stops \
+             reconciling. New replicas will start small",
+            volume.name
+        );
+        progress.notice(Notice::OwnerLeftAlone, message);
+    }
+    if intent.claims_only && *procedure == Procedure::ResourceOnly && !volume.claims_only {
+        let message = format!(
+            "growing only the claims of {id} would leave {operator} unable to reconcile it; leave out claims_only, so that its {kind} is raised"
+        );
+        return Err(Refusal::new(Reason::UnsafeForOwner, message));
+    }
+    Ok(())
+}
+
+/// `claims_only` gets past a stranger, unless that is an operator which must grow the claims itself.
+/// The way out is the same with and without the option, so that one refusal never leads to another.
+fn check_stranger(intent: &Intent, stranger: &Stranger) -> Result<(), Refusal> {
+    let Stranger { description, definition, advice } = stranger;
+    let claims_only_is_safe =
+        definition.as_ref().is_none_or(|known| known.procedure != Procedure::ResourceOnly);
+    if intent.claims_only && claims_only_is_safe {
         return Ok(());
     }
-    let definition = match (&cluster.stranger, &cluster.owner) {
-        (Some(stranger), _) if !intent.claims_only => {
-            let harmful =
-                stranger.definition.as_ref().is_some_and(|known| known.procedure == Procedure::ResourceOnly);
-            let way_out = match &stranger.definition {
-                Some(_) if harmful => "check Headroom's role and its --owners file",
-                Some(_) => {
-                    "check Headroom's role and its --owners file, or set claims_only to grow just the claims"
-                }
-                None => {
-                    "describe that owner in the --owners file, or set claims_only if it tolerates claims that grow"
-                }
-            };
-            let message = format!("{id} is managed by {}; {way_out}", stranger.description);
-            return Err(Refusal::new(Reason::UnknownOwner, message).with("owner", &stranger.description));
+    let advice = advice.as_deref().unwrap_or("check Headroom's role and its --owners file");
+    let way_out = match definition {
+        None => {
+            "describe that owner in the --owners file, or set claims_only if it tolerates claims that grow"
+                .to_owned()
         }
-        (Some(stranger), _) => stranger.definition.as_ref(),
-        (None, Owner::Operator(definition, _)) => Some(definition),
-        (None, _) => None,
+        Some(_) if claims_only_is_safe => format!("{advice}, or set claims_only to grow just the claims"),
+        Some(_) => format!("that operator does not tolerate claims that others grow, so {advice}"),
     };
-    match definition.map(AsRef::as_ref).filter(|definition: &&Definition| {
-        intent.claims_only && definition.procedure == Procedure::ResourceOnly
-    }) {
-        Some(Definition { operator, kind, .. }) => Err(Refusal::new(
-            Reason::UnsafeForOwner,
-            format!(
-                "growing only the claims of {id} would leave {operator} unable to reconcile it; leave out claims_only, so that its {kind} is raised"
-            ),
-        )),
-        _ => Ok(()),
-    }
+    let reason = if intent.claims_only { Reason::UnsafeForOwner } else { Reason::UnknownOwner };
+    Err(Refusal::new(reason, format!("{} is managed by {description}; {way_out}", intent.cluster))
+        .with("owner", description)
+        .with("claimsOnlySafe", claims_only_is_safe))
 }

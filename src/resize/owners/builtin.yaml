@@ -4,6 +4,7 @@ owners:
   - operator: the Zalando Postgres Operator
     group: acid.zalan.do
     kind: postgresql
+    short_names: [pg]
     procedure: claims-then-resource
     labels:
       application: spilo
@@ -23,6 +24,10 @@ owners:
     procedure: claims-then-resource
     labels:
       cnpg.io/cluster: "{name}"
+    # `kubectl cnpg destroy --keep-pvc` leaves the labels. No pod will mount such a claim again.
+    set_aside:
+      annotations:
+        cnpg.io/pvcStatus: detached
     volumes:
       - name: pgdata
         size: [spec.storage.size, spec.storage.pvcTemplate.resources.requests.storage]
@@ -44,6 +49,7 @@ owners:
   - operator: ECK
     group: elasticsearch.k8s.elastic.co
     kind: Elasticsearch
+    short_names: [es]
     procedure: claims-then-resource
     labels:
       elasticsearch.k8s.elastic.co/cluster-name: "{name}"
@@ -58,6 +64,7 @@ owners:
   - operator: the RabbitMQ Cluster Operator
     group: rabbitmq.com
     kind: RabbitmqCluster
+    short_names: [rmq]
     procedure: resource-only
     requires: a-smaller-claim
     labels:
@@ -70,18 +77,32 @@ owners:
           - "spec.override.statefulSet.spec.volumeClaimTemplates[metadata.name=persistence].spec.resources.requests.storage"
           - spec.persistence.storage
         claims: "persistence-{name}-server-{number}"
+      # Such as quorum-wal. The operator grows only `persistence`, and would try to update any other template.
+      - name: "{template}"
+        size:
+          - "spec.override.statefulSet.spec.volumeClaimTemplates[metadata.name={template}].spec.resources.requests.storage"
+        claims: "{template}-{name}-server-{number}"
+        claims_only: true
     when_raised: the operator grows the claims and replaces the StatefulSet
 
   # It tries to shrink a claim that is larger than the pool says, and then reconciles nothing more.
   - operator: Strimzi
     group: kafka.strimzi.io
     kind: KafkaNodePool
+    short_names: [knp]
     procedure: resource-only
     requires: no-larger-claim
     restarts_pods: true
     labels:
       strimzi.io/pool-name: "{name}"
     marked_by: [strimzi.io/cluster]
+    # A deleted Kafka leaves its claims, and the next one's pool often has the same name.
+    set_aside:
+      label_differs: strimzi.io/cluster
+    without_resource: >-
+      raise the size where Strimzi reads it. For a Kafka without node pools that is spec.kafka.storage, or
+      spec.zookeeper.storage, in the Kafka resource {strimzi.io/cluster}. With node pools, check that this
+      one exists and that Headroom's role may read it
     ordinals: status.nodeIds
     volumes:
       - name: "data-{id}"
@@ -96,6 +117,7 @@ owners:
   - operator: the Prometheus Operator
     group: monitoring.coreos.com
     kind: Prometheus
+    short_names: [prom]
     procedure: pause-and-replace
     pause: &paused
       field: spec.paused
@@ -112,6 +134,7 @@ owners:
   - operator: the Prometheus Operator
     group: monitoring.coreos.com
     kind: Alertmanager
+    short_names: [am]
     procedure: pause-and-replace
     pause: *paused
     labels:
@@ -130,6 +153,9 @@ owners:
       app.kubernetes.io/name: "postgres-{number}"
       app.kubernetes.io/component: database
       app.kubernetes.io/managed-by: "*-operator"
+    # An upgrade of Postgres deletes the old StatefulSet, and can keep its claim.
+    set_aside:
+      without_statefulset: true
     volumes:
       - name: postgres
         size: [spec.postgres_storage_requirements.requests.storage]

@@ -23,6 +23,9 @@ pub struct Definition {
     pub operator: String,
     pub group: String,
     pub kind: String,
+    /// What kubectl also takes for the kind.
+    #[serde(default)]
+    pub short_names: Vec<String>,
     pub procedure: Procedure,
     /// On its StatefulSets and claims. `{name}` is the resource's name.
     #[serde(default)]
@@ -41,6 +44,9 @@ pub struct Definition {
     pub restarts_pods: bool,
     /// Completes "When the size is raised there, …".
     pub when_raised: Option<String>,
+    /// What to do about an object that has the operator's marks and no resource. `{key}` stands for
+    /// the value of one of its labels.
+    pub without_resource: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -189,6 +195,20 @@ impl Definition {
         })
     }
 
+    /// Whether the operator could have given a claim this name.
+    pub fn names_a_claim(&self, claim: &str) -> bool {
+        self.volumes
+            .iter()
+            .filter_map(|volume| volume.value.claims.as_ref())
+            .any(|pattern| pattern.capture(claim).is_some())
+    }
+
+    /// `None` if the advice speaks of a label that the object does not have.
+    pub fn advice_without_resource(&self, labels: &Labels) -> Option<String> {
+        let fill = |advice: String, (key, value): (&str, &str)| advice.replace(&format!("{{{key}}}"), value);
+        Some(labels.iter().fold(self.without_resource.clone()?, fill)).filter(|advice| !advice.contains('{'))
+    }
+
     pub(super) fn is(&self, group: &str, kind: &str) -> bool {
         self.group == group && self.kind.eq_ignore_ascii_case(kind)
     }
@@ -289,9 +309,15 @@ impl Definition {
         // A label that no object can have would leave the operator's StatefulSets looking unmanaged.
         let keys =
             self.labels.keys().chain(self.volumes.iter().flat_map(|volume| volume.value.labels.keys()));
+        let keys = keys.chain(self.set_aside.annotations.keys()).chain(&self.set_aside.label_differs);
         let marks = self.marked_by.iter().flat_map(|mark| mark.splitn(2, '='));
         if let Some(odd) = keys.map(String::as_str).chain(marks).find(|text| !is_label(text)) {
             return Err(format!("{odd:?} cannot be part of a label"));
+        }
+        if self.set_aside.without_statefulset
+            && self.volumes.iter().all(|volume| volume.value.claims.is_none())
+        {
+            return Err("set_aside.without_statefulset needs a volume with claims".into());
         }
         if self.volumes.is_empty() {
             return Err("volumes is empty".into());

@@ -23,6 +23,16 @@
 - apiGroups: [apps]
   resources: [statefulsets]
   verbs: [get, list, watch]
+# To follow a workload to the claims that it mounts, and a claim's pods to whatever controls them.
+- apiGroups: [apps]
+  resources: [deployments, replicasets, daemonsets]
+  verbs: [list]
+- apiGroups: [batch]
+  resources: [jobs, cronjobs]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [replicationcontrollers]
+  verbs: [list]
 {{- if .Values.replaceStatefulSets }}
 # Also in mode off, which puts back a deleted StatefulSet and finishes a paused operator's shards.
 - apiGroups: [apps]
@@ -34,16 +44,7 @@
 - apiGroups: [apps]
   resources: [controllerrevisions]
   verbs: [get]
-# To see that no other controller would adopt the pods of a StatefulSet that is being replaced.
-- apiGroups: [apps]
-  resources: [daemonsets, replicasets]
-  verbs: [list]
-- apiGroups: [batch]
-  resources: [jobs]
-  verbs: [list]
-- apiGroups: [""]
-  resources: [replicationcontrollers]
-  verbs: [list]
+# With the lists above, to see that no other controller would adopt the pods of a replaced StatefulSet.
 - apiGroups: [apps.kruise.io]
   resources: [clonesets, daemonsets, statefulsets]
   verbs: [list]

@@ -68,10 +68,16 @@ impl Pass<'_> {
         let overrides = &self.resource["spec"]["override"]["statefulSet"]["spec"]["volumeClaimTemplates"];
         let overridden = items(overrides).iter().find(|it| name_of(it) == "persistence");
         let size = overridden.map_or(self.size(), |template| bytes_at(template, REQUEST));
+        let others = items(overrides).iter().filter(|it| name_of(it) != "persistence");
+        let others = others.map(|it| (name_of(it).to_owned(), bytes_at(it, REQUEST)));
         let wanted = Wanted {
             name: format!("{}-server", self.blueprint.name),
             replicas: self.count("replicas"),
-            templates: Vec::from_iter((size > 0).then(|| ("persistence".into(), size))),
+            templates: (size > 0)
+                .then(|| ("persistence".to_owned(), size))
+                .into_iter()
+                .chain(others)
+                .collect(),
             label: None,
         };
         match self.set(&wanted) {
