@@ -20,6 +20,9 @@ mod retention;
 mod rollouts;
 mod running;
 mod shared_quota;
+mod sources;
+mod sources_fields;
+mod sources_tofu;
 mod storage;
 mod units;
 

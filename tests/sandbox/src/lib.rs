@@ -49,5 +49,5 @@ pub use sandbox::{Options, Sandbox, background};
 pub use scenario::Scenario;
 pub use service::{Service, ServiceBuilder, notice, reason};
 pub use stand_ins::{Disk, Disks, Filesystem, Growth, NODE, PodMood, Provisioner, Resizer};
-pub use tools::{cache, cargo, tool, try_tool};
+pub use tools::{cache, cargo, terraform_plugins, tool, try_tool};
 pub use wait::{PATIENCE, eventually, until};

@@ -41,6 +41,8 @@ const PACKAGES: &[Package] = &[
     Package { name: "prometheus", pin: "2.34.0", programs: &["prometheus"], version_args: "--version", fits: (2, 34)..=(3, 99) },
     Package { name: "actionlint", pin: "1.7.12", programs: &["actionlint"], version_args: "-version", fits: (1, 7)..=(1, 99) },
     Package { name: "shellcheck", pin: "0.11.0", programs: &["shellcheck"], version_args: "--version", fits: (0, 9)..=(0, 99) },
+    Package { name: "opentofu", pin: "1.11.5", programs: &["tofu"], version_args: "version", fits: (1, 8)..=(1, 99) },
+    Package { name: "terraform-provider-kubernetes", pin: "3.1.0", programs: &["terraform-provider-kubernetes"], version_args: "--version", fits: (3, 1)..=(3, 1) },
     Package { name: "moto", pin: "5.1.22", programs: &["moto_server"], version_args: "--version", fits: (5, 1)..=(5, 1) },
 ];
 
@@ -49,6 +51,13 @@ const MICROMAMBA_RELEASE: &str = "https://github.com/mamba-org/micromamba-releas
 /// The path of a program, installed first if need be.
 pub async fn tool(program: &str) -> PathBuf {
     try_tool(program).await.unwrap_or_else(|error| panic!("{error:#}"))
+}
+
+/// The directory with the kubernetes provider, for `tofu init -plugin-dir`. Its package has it beside `bin`.
+pub async fn terraform_plugins() -> PathBuf {
+    let mut path = tool("terraform-provider-kubernetes").await;
+    path.pop();
+    path.with_file_name("plugins")
 }
 
 /// Like [`tool`], but returns the failure.
