@@ -1,61 +1,18 @@
 //! A verified caller, and the questions that handlers ask about one.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    sync::Arc,
-};
+use std::{collections::BTreeSet, sync::Arc};
 
 use futures::{StreamExt, TryStreamExt, stream};
 use tonic::Status;
 
-use super::{denial::Denial, reviews::Reviews};
+use super::{
+    denial::Denial,
+    identity::{Action, User},
+    reviews::Reviews,
+};
 
 /// Fewer than the reviews allowed at once, so that one wide listing leaves room for other callers.
 const NAMESPACES_AT_ONCE: usize = 8;
-
-/// A user as Kubernetes describes one.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, serde::Deserialize)]
-#[serde(default)]
-pub struct User {
-    pub username: String,
-    pub uid: String,
-    pub groups: Vec<String>,
-    pub extra: BTreeMap<String, Vec<String>>,
-}
-
-/// A right in the API group `headroom.io`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Action {
-    ListClusters,
-    GetPlan,
-    ListPlans,
-    CreatePlan,
-    CancelPlan,
-}
-
-impl Action {
-    pub fn verb(self) -> &'static str {
-        match self {
-            Self::ListClusters | Self::ListPlans => "list",
-            Self::GetPlan => "get",
-            Self::CreatePlan => "create",
-            Self::CancelPlan => "delete",
-        }
-    }
-
-    pub fn resource(self) -> &'static str {
-        if self == Self::ListClusters { "clusters" } else { "plans" }
-    }
-
-    /// The least of the chart's roles that holds it.
-    pub fn role(self) -> &'static str {
-        if matches!(self, Self::CreatePlan | Self::CancelPlan) {
-            "headroom-resizer"
-        } else {
-            "headroom-viewer"
-        }
-    }
-}
 
 #[derive(Clone)]
 pub enum Caller {

@@ -11,7 +11,7 @@ use rustls::{
     server::{WebPkiClientVerifier, danger::ClientCertVerifier},
 };
 
-use super::{caller::User, denial::Denial};
+use super::{denial::Denial, identity::User};
 
 const PUBLISHED_IN: (&str, &str, &str) =
     ("kube-system", "extension-apiserver-authentication", "client-ca-file");
@@ -124,7 +124,11 @@ impl Authority {
     }
 
     /// Checked for every call, since a connection can outlive a certificate or its authority.
-    pub fn owner_of(&self, leaf: &CertificateDer<'_>, chain: &[CertificateDer<'_>]) -> Result<User, Denial> {
+    pub fn user_of_certificate(
+        &self,
+        leaf: &CertificateDer<'_>,
+        chain: &[CertificateDer<'_>],
+    ) -> Result<User, Denial> {
         let refuse = |why: &str| Denial::BadCredentials(format!("the client certificate {why}"));
         let trust = self.0.read().clone();
         let signers = match trust {

@@ -1,11 +1,8 @@
 //! The ways in which a call is turned away before it does anything.
 
-use std::{collections::HashMap, time::Duration};
+use std::time::Duration;
 
-use tonic::{Code, Status};
-use tonic_types::{ErrorDetails, StatusExt};
-
-use super::Action;
+use super::identity::Action;
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Denial {
@@ -30,41 +27,4 @@ pub enum Denial {
     TooLarge { limit: usize },
     #[error("the request did not arrive whole within {seconds} seconds")]
     Incomplete { seconds: u64 },
-}
-
-impl From<Denial> for Status {
-    fn from(denial: Denial) -> Self {
-        let (code, reason) = match denial {
-            Denial::NoCredentials => (Code::Unauthenticated, "NO_CREDENTIALS"),
-            Denial::BadCredentials(_) => (Code::Unauthenticated, "BAD_CREDENTIALS"),
-            Denial::NotAllowed { .. } => (Code::PermissionDenied, "NOT_ALLOWED"),
-            Denial::NoReview => (Code::Unavailable, "KUBERNETES_UNAVAILABLE"),
-            Denial::RateLimited { .. } => (Code::ResourceExhausted, "RATE_LIMITED"),
-            Denial::TooManyCalls { .. } => (Code::ResourceExhausted, "TOO_MANY_CALLS"),
-            Denial::TooManyWatches { .. } => (Code::ResourceExhausted, "TOO_MANY_WATCHES"),
-            Denial::TooLarge { .. } => (Code::ResourceExhausted, "REQUEST_TOO_LARGE"),
-            Denial::Incomplete { .. } => (Code::DeadlineExceeded, "REQUEST_INCOMPLETE"),
-        };
-        let facts = match &denial {
-            Denial::NotAllowed { user, action, namespace } => vec![
-                ("user", user.clone()),
-                ("verb", action.verb().to_owned()),
-                ("resource", action.resource().to_owned()),
-                ("namespace", namespace.clone()),
-            ],
-            Denial::RateLimited { limit, .. } => vec![("limit", limit.to_string())],
-            Denial::TooManyCalls { limit }
-            | Denial::TooManyWatches { limit }
-            | Denial::TooLarge { limit } => {
-                vec![("limit", limit.to_string())]
-            }
-            _ => Vec::new(),
-        };
-        let facts: HashMap<_, _> = facts.into_iter().map(|(key, value)| (key.to_owned(), value)).collect();
-        let mut details = ErrorDetails::with_error_info(reason, "headroom.io", facts);
-        if let Denial::RateLimited { wait, .. } = denial {
-            details.set_retry_info(Some(wait));
-        }
-        Self::with_error_details(code, denial.to_string(), details)
-    }
 }

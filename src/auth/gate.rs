@@ -13,11 +13,12 @@ use tonic::{Status, body::Body};
 use tower::{Layer, Service};
 
 use super::{
-    AuthArgs, Caller, LimitArgs, Mode,
-    caller::User,
+    args::{AuthArgs, Mode},
+    caller::Caller,
     certificates::{Authority, ClientCa},
     denial::Denial,
-    limits::{Account, Limits},
+    identity::User,
+    limits::{Account, LimitArgs, Limits},
     reviews::Reviews,
 };
 use crate::{
@@ -89,17 +90,20 @@ impl Rules {
         reviews: &Reviews,
         authority: &Authority,
     ) -> Result<Arc<User>, Denial> {
-        let without_token =
-            match peer.certificates.split_first().map(|(leaf, chain)| authority.owner_of(leaf, chain)) {
-                Some(Ok(user)) => return Ok(Arc::new(user)),
-                Some(Err(denial)) => denial,
-                None => Denial::NoCredentials,
-            };
+        let without_token = match peer
+            .certificates
+            .split_first()
+            .map(|(leaf, chain)| authority.user_of_certificate(leaf, chain))
+        {
+            Some(Ok(user)) => return Ok(Arc::new(user)),
+            Some(Err(denial)) => denial,
+            None => Denial::NoCredentials,
+        };
         let header = headers.get(AUTHORIZATION).ok_or(without_token)?;
         let token = header.to_str().ok().and_then(bearer).ok_or_else(|| {
             Denial::BadCredentials("the authorization header must read \"Bearer TOKEN\"".to_owned())
         })?;
-        reviews.owner_of(token, || self.limits.spend(&Account::Address(peer.address))).await
+        reviews.user_of_token(token, || self.limits.check_rate(&Account::Address(peer.address))).await
     }
 }
 

@@ -63,7 +63,7 @@ impl Limits {
         }
     }
 
-    pub fn spend(&self, account: &Account) -> Result<(), Denial> {
+    pub fn check_rate(&self, account: &Account) -> Result<(), Denial> {
         let Some(rate) = &self.rate else { return Ok(()) };
         rate.check_key(account).map_err(|until| Denial::RateLimited {
             limit: self.args.rate_limit,
@@ -78,7 +78,7 @@ impl Limits {
 
     /// The call counts as under way until the slot is dropped.
     pub fn admit(&self, account: Account, watch: bool) -> Result<Slot<Account>, Denial> {
-        self.spend(&account)?;
+        self.check_rate(&account)?;
         if watch {
             self.admit_stream(account)
         } else {

@@ -12,23 +12,27 @@ use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 use tokio::sync::Semaphore;
 
-use super::{Action, AuthArgs, caller::User, denial::Denial};
+use super::{
+    args::AuthArgs,
+    denial::Denial,
+    identity::{Action, User},
+};
 use crate::telemetry::{self, Outcome, System};
 
-const AT_ONCE: usize = 32;
+const CONCURRENT_REVIEWS: usize = 32;
 const TIMEOUT: Duration = Duration::from_secs(10);
-const FAMILIAR_FOR: Duration = Duration::from_secs(3600);
+const REMEMBER_ACCEPTED_FOR: Duration = Duration::from_secs(3600);
 const TOKENS_KEPT: u64 = 10_000;
 const DECISIONS_KEPT: u64 = 100_000;
 
 pub struct Reviews {
     client: kube::Client,
     audience: Option<String>,
-    turns: Semaphore,
+    permits: Semaphore,
     /// By digest, so that no token outlives its call.
     tokens: Cache<[u8; 32], Option<Arc<User>>>,
-    /// Tokens that have been good. They are reviewed like any other, but are no part of a flood.
-    familiar: Cache<[u8; 32], ()>,
+    /// These tokens are reviewed like any other, but do not count against their address's rate limit.
+    accepted_before: Cache<[u8; 32], ()>,
     decisions: Cache<(Arc<User>, Action, String), bool>,
 }
 
@@ -55,34 +59,37 @@ impl Reviews {
         Self {
             client,
             audience: args.token_audience.clone(),
-            turns: Semaphore::new(AT_ONCE),
+            permits: Semaphore::new(CONCURRENT_REVIEWS),
             tokens: Cache::builder().max_capacity(TOKENS_KEPT).time_to_live(args.auth_cache).build(),
-            familiar: Cache::builder().max_capacity(TOKENS_KEPT).time_to_live(FAMILIAR_FOR).build(),
+            accepted_before: Cache::builder()
+                .max_capacity(TOKENS_KEPT)
+                .time_to_live(REMEMBER_ACCEPTED_FOR)
+                .build(),
             decisions: Cache::builder().max_capacity(DECISIONS_KEPT).time_to_live(args.auth_cache).build(),
         }
     }
 
     /// Whose token it is. `admit` is asked first if that takes a review, so that a flood of made-up
     /// tokens does not become a flood on the API server.
-    pub async fn owner_of(
+    pub async fn user_of_token(
         &self,
         token: &str,
         admit: impl FnOnce() -> Result<(), Denial>,
     ) -> Result<Arc<User>, Denial> {
         let digest = Sha256::digest(token).into();
         let review = async {
-            if !self.familiar.contains_key(&digest) {
+            if !self.accepted_before.contains_key(&digest) {
                 admit()?;
             }
             let spec = json!({"token": token, "audiences": self.audience.as_slice()});
-            let status: TokenStatus = self.ask("authentication.k8s.io", "TokenReview", spec).await?;
+            let status: TokenStatus = self.review("authentication.k8s.io", "TokenReview", spec).await?;
             // An authenticator that knows nothing of audiences says yes and leaves them out.
             let meant_for_us = self.audience.as_ref().is_none_or(|ours| status.audiences.contains(ours));
             let known = status.authenticated && meant_for_us && !status.user.username.is_empty();
             if known {
-                self.familiar.insert(digest, ()).await;
+                self.accepted_before.insert(digest, ()).await;
             } else {
-                self.familiar.invalidate(&digest).await;
+                self.accepted_before.invalidate(&digest).await;
             }
             Ok(known.then(|| Arc::new(status.user)))
         };
@@ -111,14 +118,15 @@ impl Reviews {
                     "namespace": namespace,
                 },
             });
-            let status: AccessStatus = self.ask("authorization.k8s.io", "SubjectAccessReview", spec).await?;
+            let status: AccessStatus =
+                self.review("authorization.k8s.io", "SubjectAccessReview", spec).await?;
             Ok(status.allowed)
         };
         let key = (user.clone(), action, namespace.to_owned());
         self.decisions.try_get_with(key, review).await.map_err(Arc::unwrap_or_clone)
     }
 
-    async fn ask<T: DeserializeOwned>(
+    async fn review<T: DeserializeOwned>(
         &self,
         group: &str,
         kind: &'static str,
@@ -137,7 +145,7 @@ impl Reviews {
 
     /// The error is safe to log. The answer is not: it repeats the token.
     async fn post<T: DeserializeOwned>(&self, group: &str, kind: &str, spec: Value) -> Result<T, String> {
-        let _turn = self.turns.acquire().await;
+        let _permit = self.permits.acquire().await;
         let review = json!({"apiVersion": format!("{group}/v1"), "kind": kind, "spec": spec});
         let request = http::Request::post(format!("/apis/{group}/v1/{}s", kind.to_lowercase()))
             .header(http::header::CONTENT_TYPE, "application/json")
