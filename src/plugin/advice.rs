@@ -1,182 +1,175 @@
-//! The command to run next, ready to paste.
+//! What to run after a refusal.
+//!
+//! A resize with another size or option is suggested only after its dry run has passed, so the
+//! plugin cannot offer what the service would then refuse. Every suggestion is a command of the
+//! plugin, since its users need no right to read anything in Kubernetes.
 
-use std::{env, path::PathBuf};
+use std::collections::BTreeSet;
 
 use super::{
-    Session,
-    args::{DEFAULT_HEADROOM_NAMESPACE, Resize, Target},
-    encode::printable,
+    args::{Resize, Target},
     failure::{Exit, Failure},
+    name::Name,
+    request,
+    session::{Session, unless_interrupted},
+    shell,
+    units::short_id,
 };
 
-/// Enough of a plan's id to find it.
-pub fn short(id: &str) -> &str {
-    id.get(..8).unwrap_or(id)
-}
-
-/// A kind as `ResizeVolume` takes it. Several operators call theirs `Cluster`.
-pub fn kind(kind: &str, group: &str) -> String {
-    if matches!(group, "" | "apps") { kind.to_owned() } else { format!("{kind}.{group}") }
-}
-
-pub fn none_found(what: &str, namespace: &str) -> String {
-    match namespace {
-        "" => format!("No {what} found."),
-        namespace => format!("No {what} found in namespace {}.", printable(namespace)),
-    }
-}
-
-/// A command of the plugin that reaches the same Headroom as this one.
-pub fn command(target: &Target, words: &[&str]) -> String {
-    let path = |path: &Option<PathBuf>| path.as_ref().map(|path| path.to_string_lossy().into_owned());
-    let installed = Some(target.headroom_namespace.clone());
-    let inherited = env::var("HEADROOM_NAMESPACE").unwrap_or_else(|_| DEFAULT_HEADROOM_NAMESPACE.to_owned());
-    // A flag is left out where the environment says the same.
-    let flags = [
-        ("--context", target.context.clone(), None),
-        ("--kubeconfig", path(&target.kubeconfig), None),
-        ("--headroom-namespace", installed, Some(inherited)),
-        ("--server", target.server.clone(), env::var("HEADROOM_SERVER").ok()),
-        (
-            "--certificate-authority",
-            path(&target.certificate_authority),
-            env::var("HEADROOM_CERTIFICATE_AUTHORITY").ok(),
-        ),
-        ("--tls-server-name", target.tls_server_name.clone(), env::var("HEADROOM_TLS_SERVER_NAME").ok()),
-    ];
-    let mut all = vec!["kubectl", "headroom"];
-    all.extend(words);
-    for (flag, value, implied) in &flags {
-        all.extend(value.iter().filter(|_| value != implied).flat_map(|value| [*flag, value]));
-    }
-    shell(&all)
-}
-
-/// A command of kubectl itself, for the same Kubernetes.
-fn kubectl(session: &Session, words: &[&str]) -> String {
-    let kubeconfig = session.target.kubeconfig.as_ref().map(|path| path.to_string_lossy());
-    let mut all = [&["kubectl"][..], words].concat();
-    all.extend(session.target.context.iter().flat_map(|context| ["--context", context]));
-    all.extend(kubeconfig.iter().flat_map(|path| ["--kubeconfig", path]));
-    shell(&all)
-}
-
-/// Some words come from the server, and the line is meant for a shell.
-fn shell(words: &[&str]) -> String {
-    let quote = |word: &&str| {
-        let plain = |c: char| c.is_ascii_alphanumeric() || "-_./:+%,@".contains(c);
-        match !word.is_empty() && word.chars().all(plain) {
-            true => (*word).to_owned(),
-            false => format!("'{}'", printable(word).replace('\'', r"'\''")),
-        }
-    };
-    words.iter().map(quote).collect::<Vec<_>>().join(" ")
-}
-
-/// The command line of a resize.
-pub fn resize(session: &Session, args: &Resize) -> String {
-    let values = [
-        ("--volume", args.volume.clone()),
-        ("--reason", args.reason.clone()),
-        ("--mode", args.mode.map(|mode| mode.to_string())),
-        ("--ebs-type", args.ebs_type.clone()),
-        ("--ebs-iops", args.ebs_iops.map(|iops| iops.to_string())),
-        ("--ebs-throughput", args.ebs_throughput.map(|throughput| throughput.to_string())),
-        ("--timeout", args.timeout.map(|limit| humantime::format_duration(limit).to_string())),
-    ];
-    let switches = [
-        ("--allow-large-growth", args.allow_large_growth),
-        ("--claims-only", args.claims_only),
-        ("--replace", args.replace),
-        ("--override-gitops", args.override_gitops),
-        ("--dry-run", args.dry_run.is_some()),
-        ("--no-wait", args.no_wait),
-        ("--yes", args.yes),
-    ];
-    let mut words = vec!["resize", &args.name];
-    words.extend(args.size.as_deref());
-    words.extend(["-n", &session.namespace]);
-    words.extend(values.iter().filter_map(|(flag, value)| Some([*flag, value.as_deref()?])).flatten());
-    words.extend(switches.iter().filter(|(_, on)| *on).map(|(flag, _)| *flag));
-    command(&session.target, &words)
-}
-
-fn choices(failure: &Failure) -> Vec<String> {
-    let listed = failure.detail("choices").or(failure.detail("suggestions")).unwrap_or_default().split(',');
-    listed.map(str::trim).filter(|choice| !choice.is_empty()).take(10).map(str::to_owned).collect()
-}
+const MOST_CHOICES: usize = 10;
 
 /// Adds the way out of a refused resize.
-pub fn for_resize(session: &Session, args: &Resize, failure: Failure) -> Failure {
+pub async fn for_resize(session: &mut Session, args: &Resize, mut failure: Failure) -> Failure {
     // A different request deserves a look at its plan, so it is never offered with --yes.
-    let changed = |change: &dyn Fn(&mut Resize)| {
-        let mut args = Resize { yes: false, ..args.clone() };
-        change(&mut args);
-        resize(session, &args)
-    };
-    let plugin = |words: &[&str]| [command(&session.target, words)];
-    let claims = plugin(&["list", "-n", &session.namespace, "-o", "wide"]);
-    let choices = choices(&failure);
-    let names = choices.iter().map(|name| changed(&|args| args.name = name.clone()));
-    let volumes = choices.iter().map(|name| changed(&|args| args.volume = Some(name.clone())));
-    let safe_size = failure.detail("smallestSafeSize").map(str::to_owned);
-    let claims_only = [changed(&|args| args.claims_only = true)];
+    let args = Resize { yes: false, ..args.clone() };
+    let (target, namespace) = (session.target.clone(), session.namespace.clone());
+    let plugin = |words: &[&str]| [shell::plugin(&target, words)];
+    let line = |args: Resize| shell::resize(&target, &namespace, &args);
+    let reason = failure.reason().to_owned();
 
-    match failure.reason().to_owned().as_str() {
+    if matches!(reason.as_str(), "CLUSTER_NOT_FOUND" | "NOT_ALLOWED") {
+        let others = other_namespaces(session, &args.name).await;
+        if !others.is_empty() {
+            let commands = others.iter().map(|other| shell::resize(&target, other, &args));
+            return without_role_advice(session, failure).next(found_in(&args.name, &others), commands);
+        }
+    }
+    if let ("PLAN_IN_PROGRESS" | "REQUEST_ID_REUSED", Some(id)) = (reason.as_str(), failure.detail("planId"))
+    {
+        let watch = plugin(&["plan", short_id(id), "--watch"]);
+        failure = failure.next("To follow that plan:", watch);
+    }
+    if let Some((lead_in, changed)) = remedy(&args, &failure) {
+        session.client.retries = false;
+        match unless_interrupted(session.client.resize(request::dry_run(&namespace, &changed))).await {
+            Some(Ok(_)) => return failure.next(lead_in, [line(changed)]),
+            Some(Err(second))
+                if matches!(second.exit, Exit::Refused | Exit::Denied) && second.reason() != reason =>
+            {
+                failure = failure.next(format!("There is also this in the way: {}", second.message), []);
+            }
+            _ => {}
+        }
+    }
+
+    let listed = failure.detail("choices").or(failure.detail("suggestions")).unwrap_or_default();
+    let choices: Vec<_> =
+        listed.split(',').filter(|choice| !choice.is_empty()).take(MOST_CHOICES).map(str::to_owned).collect();
+    let names = choices
+        .iter()
+        .filter_map(|name| Some(line(Resize { name: Name::parse(name).ok()?, ..args.clone() })));
+    let volumes = choices.iter().map(|name| line(Resize { volume: Some(name.clone()), ..args.clone() }));
+    match reason.as_str() {
         "AMBIGUOUS_CLUSTER" if !choices.is_empty() => failure.next("Choose one:", names),
-        "AMBIGUOUS_VOLUME" | "VOLUME_NOT_FOUND" if !choices.is_empty() => {
+        "AMBIGUOUS_VOLUME" | "VOLUME_NOT_FOUND" if !choices.is_empty() && args.claim.is_none() => {
             failure.next("Choose one:", volumes)
         }
         "CLUSTER_NOT_FOUND" if !choices.is_empty() => failure.next("Did you mean:", names),
         "CLUSTER_NOT_FOUND" => {
-            failure.next("To look in every namespace:", plugin(&["list", "-A", "-o", "wide"]))
-        }
-        "INVALID_SIZE" => {
-            failure.next("For example:", [changed(&|args| args.size = Some("+25%".to_owned()))])
-        }
-        "GROWTH_TOO_LARGE" => {
-            failure.next("If you mean it:", [changed(&|args| args.allow_large_growth = true)])
-        }
-        "PLAN_IN_PROGRESS" => {
-            let watch = match failure.detail("planId") {
-                Some(id) => plugin(&["plan", short(id), "--watch"]),
-                None => plugin(&["plans", "-n", &session.namespace, "--state", "active"]),
-            };
-            failure
-                .next("To follow that plan:", watch)
-                .next("To replace it:", [changed(&|args| args.replace = true)])
-        }
-        "RESIZE_INFEASIBLE" if !args.replace => {
-            failure.next("To lower a request that is larger:", [changed(&|args| args.replace = true)])
-        }
-        "MANAGED_BY_GITOPS" => {
-            failure.next("Once the sync is suspended:", [changed(&|args| args.override_gitops = true)])
-        }
-        "UNSAFE_FOR_OWNER" if safe_size.is_some() => {
-            failure.next("The smallest safe size:", [changed(&|args| args.size = safe_size.clone())])
-        }
-        "UNKNOWN_OWNER" if !args.claims_only => {
-            failure.next("If its owner tolerates claims that grew without it:", claims_only)
-        }
-        "QUOTA_EXCEEDED" => failure.next(
-            "To see the limits:",
-            [kubectl(session, &["describe", "resourcequota,limitrange", "-n", &session.namespace])],
-        ),
-        "CLASS_NOT_EXPANDABLE" => {
-            failure.next("To see the classes:", [kubectl(session, &["get", "storageclass"])])
+            failure.next("To list what you may see:", plugin(&["list", "-A", "-o", "wide"]))
         }
         "MODE_NOT_ALLOWED" | "RESIZE_DISABLED" => {
             failure.next("To see the service's mode:", plugin(&["version"]))
         }
-        _ if failure.exit == Exit::Refused => failure.next("To see the claims:", claims),
+        "PLAN_IN_PROGRESS" | "REQUEST_ID_REUSED" => failure,
+        _ if failure.exit == Exit::Refused => {
+            failure.next("To see the claims:", plugin(&["list", "-n", &namespace, "-o", "wide"]))
+        }
         _ => failure,
     }
+}
+
+/// The change that answers a refusal, and the condition under which it is right to make it.
+fn remedy(args: &Resize, failure: &Failure) -> Option<(&'static str, Resize)> {
+    let args = args.clone();
+    let size = |key: &str| failure.detail(key).map(str::to_owned);
+    Some(match failure.reason() {
+        "INVALID_SIZE" => ("For example:", Resize { size: Some("+25%".to_owned()), ..args }),
+        "GROWTH_TOO_LARGE" => ("If you mean it:", Resize { allow_large_growth: true, ..args }),
+        "PLAN_IN_PROGRESS" => ("To replace it:", Resize { replace: true, ..args }),
+        "RESIZE_INFEASIBLE" => ("To lower a request that is larger:", Resize { replace: true, ..args }),
+        "SHRINK_NOT_SUPPORTED" => (
+            "To take the larger request back as far as it goes:",
+            Resize { size: Some(size("smallestSize")?), replace: true, ..args },
+        ),
+        "MANAGED_BY_GITOPS" => ("Once the sync is suspended:", Resize { override_gitops: true, ..args }),
+        "UNSAFE_FOR_OWNER" if size("smallestSafeSize").is_some() => {
+            ("The smallest safe size:", Resize { size: size("smallestSafeSize"), ..args })
+        }
+        "UNSAFE_FOR_OWNER" if args.claim.is_some() || args.claims_only => (
+            "To grow every replica through the operator:",
+            Resize { claim: None, claims_only: false, ..args },
+        ),
+        "UNSAFE_FOR_SOURCE" => {
+            // The source is given an absolute size, and a relative one would go past it.
+            let size = size("target").or(args.size.clone());
+            let claims_only = args.claims_only || failure.detail("claimsOnly") == Some("true");
+            let lead_in =
+                "Only after those steps, since the source's next apply would otherwise destroy data:";
+            (lead_in, Resize { size, claims_only, override_source: true, ..args })
+        }
+        "UNKNOWN_OWNER" if failure.detail("claimsOnlySafe") != Some("false") => {
+            ("If its owner tolerates claims that grew without it:", Resize { claims_only: true, ..args })
+        }
+        _ => return None,
+    })
+}
+
+/// Adds the way out for a caller who may not read the namespace, which is often just the context's default.
+pub async fn for_namespace(session: &mut Session, command: &str, name: &Name, failure: Failure) -> Failure {
+    if failure.reason() != "NOT_ALLOWED" {
+        return failure;
+    }
+    if let Some((lead_in, commands)) = in_other_namespaces(session, command, name).await {
+        return without_role_advice(session, failure).next(lead_in, commands);
+    }
+    let listing = if matches!(command, "list" | "describe") { "list" } else { "plans" };
+    failure.next("To list what you may see:", [shell::plugin(&session.target, &[listing, "-A"])])
+}
+
+/// The same command for each other namespace in which the name is found, with a lead-in.
+pub async fn in_other_namespaces(
+    session: &mut Session,
+    command: &str,
+    name: &Name,
+) -> Option<(String, Vec<String>)> {
+    let others = other_namespaces(session, name).await;
+    let line = |other: &String| shell::plugin(&session.target, &[command, &name.to_string(), "-n", other]);
+    (!others.is_empty()).then(|| (found_in(name, &others), others.iter().map(line).collect()))
+}
+
+/// Where the name leads to a cluster that the caller may see. Empty if it does so in the session's namespace.
+async fn other_namespaces(session: &mut Session, name: &Name) -> Vec<String> {
+    if name.name.is_empty() {
+        return Vec::new();
+    }
+    session.client.retries = false;
+    let listing = unless_interrupted(session.client.clusters(name.clusters_request(""))).await;
+    let clusters = listing.and_then(Result::ok).unwrap_or_default().clusters;
+    let found: BTreeSet<_> = clusters.into_iter().map(|cluster| cluster.namespace).collect();
+    if found.contains(&session.namespace) {
+        Vec::new()
+    } else {
+        found.into_iter().take(MOST_CHOICES).collect()
+    }
+}
+
+fn found_in(name: &Name, namespaces: &[String]) -> String {
+    format!("Found {name} in namespace {}:", namespaces.join(" and in "))
+}
+
+/// Someone who is in the wrong namespace needs no role there.
+fn without_role_advice(session: &Session, mut failure: Failure) -> Failure {
+    if failure.exit == Exit::Denied {
+        failure.message = format!("you may not do that{}", session.in_scope(false));
+    }
+    failure
 }
 
 pub fn for_plan(target: &Target, failure: Failure) -> Failure {
     match failure.reason() {
         "PLAN_NOT_FOUND" | "AMBIGUOUS_PLAN" => {
-            failure.next("To list plans:", [command(target, &["plans", "-A", "-o", "wide"])])
+            failure.next("To list plans:", [shell::plugin(target, &["plans", "-A", "-o", "wide"])])
         }
         _ => failure,
     }
@@ -184,16 +177,9 @@ pub fn for_plan(target: &Target, failure: Failure) -> Failure {
 
 pub fn for_cancel(target: &Target, id: &str, failure: Failure) -> Failure {
     match failure.reason() {
-        "PLAN_NOT_CANCELLABLE" => failure.next("To follow it:", [command(target, &["plan", id, "--watch"])]),
+        "PLAN_NOT_CANCELLABLE" => {
+            failure.next("To follow it:", [shell::plugin(target, &["plan", id, "--watch"])])
+        }
         _ => for_plan(target, failure),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_suggested_command_keeps_each_word_as_text() {
-        let line = super::shell(&["+25%", "pvc/a", "it's $(full)", ""]);
-        assert_eq!(line, r"+25% pvc/a 'it'\''s $(full)' ''");
     }
 }

@@ -4,13 +4,21 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
+use super::name::Name;
+use crate::proto::PlanState;
+
 pub const DEFAULT_HEADROOM_NAMESPACE: &str = "headroom-system";
+pub const DEFAULT_LIMIT: usize = 50;
 
 const EXAMPLES: &str = "\
 Examples:
   kubectl headroom list -A --sort-by fullest
   kubectl headroom resize orders-db 150Gi -n shop
-  kubectl headroom resize pvc/pgdata-orders-db-0 +25% -n shop
+  kubectl headroom resize pvc pgdata-orders-db-0 +25% -n shop
+  kubectl headroom describe orders-db -n shop
+
+Every command takes NAME, TYPE NAME or TYPE/NAME, where TYPE is pvc, sts, pod, deploy, ds, job or
+an operator's kind.
 
 Exit codes:
   0 done       1 other error   2 bad usage     3 refused     4 unreachable
@@ -20,6 +28,7 @@ Exit codes:
 /// Grow the volumes of stateful workloads
 #[derive(Parser)]
 #[command(name = "kubectl-headroom", bin_name = "kubectl headroom", version, after_help = EXAMPLES)]
+#[command(args_override_self = true)]
 pub struct Cli {
     #[command(subcommand)]
     pub command: Command,
@@ -35,9 +44,13 @@ pub enum Command {
     /// List clusters, their volumes and how full they are
     #[command(visible_alias = "ls")]
     List(List),
+    /// List clusters, or with "get plans" their plans
+    Get(Get),
+    /// Show a cluster with its claims and latest plans, or with "describe plan" one plan
+    Describe(List),
     /// Show what growing a volume would do, ask, and do it
     Resize(Box<Resize>),
-    /// Show one plan, or follow it
+    /// Show one plan or a cluster's latest, or follow it
     Plan(ShowPlan),
     /// List plans, newest first
     Plans(Plans),
@@ -52,7 +65,7 @@ pub enum Command {
 }
 
 // Which Kubernetes and which Headroom. A doc comment here would replace the program's description.
-#[derive(Parser)]
+#[derive(Parser, Clone)]
 #[command(next_help_heading = "Connection")]
 pub struct Target {
     /// Namespace of the workload [default: the context's]
@@ -102,6 +115,9 @@ impl Output {
 
 #[derive(Args)]
 pub struct List {
+    /// Only what these names lead to: NAME, TYPE NAME... or TYPE/NAME...
+    #[arg(value_name = "NAME")]
+    pub words: Vec<String>,
     /// List every namespace that you may see
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
@@ -119,6 +135,27 @@ pub struct List {
     pub no_headers: bool,
 }
 
+#[derive(Args)]
+pub struct Get {
+    #[command(flatten)]
+    pub list: List,
+    /// Follow one plan until it ends
+    #[arg(short, long)]
+    pub watch: bool,
+    /// Only plans in these states
+    #[arg(long, value_delimiter = ',', ignore_case = true)]
+    pub state: Vec<State>,
+    /// List at most this many plans; 0 lists all
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_LIMIT)]
+    pub limit: usize,
+}
+
+impl From<List> for Get {
+    fn from(list: List) -> Self {
+        Self { list, watch: false, state: Vec::new(), limit: DEFAULT_LIMIT }
+    }
+}
+
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Order {
     Name,
@@ -126,21 +163,31 @@ pub enum Order {
 }
 
 #[derive(Args, Clone)]
+#[command(override_usage = "kubectl headroom resize [OPTIONS] (NAME | TYPE NAME | TYPE/NAME) SIZE")]
 pub struct Resize {
-    /// A cluster, or sts/NAME, pvc/NAME, pod/NAME or KIND/NAME
-    pub name: String,
-    /// The new size (150Gi, 2Ti, 500G) or the growth (+20Gi, +25%)
-    #[arg(required_unless_present_any = ["ebs_type", "ebs_iops", "ebs_throughput"])]
+    /// What to grow, then its new size (150Gi, 2Ti, 500G) or its growth (+20Gi, +25%)
+    #[arg(required = true, value_name = "NAME SIZE")]
+    pub words: Vec<String>,
+    // These two are read from `words`.
+    #[arg(skip)]
+    pub name: Name,
+    #[arg(skip)]
     pub size: Option<String>,
     /// The volume, where the cluster has several
     #[arg(long)]
     pub volume: Option<String>,
+    /// Grow only this claim, and leave the other replicas as they are
+    #[arg(long, value_name = "NAME", value_parser = not_blank)]
+    pub claim: Option<String>,
+    /// Make a repeat harmless: the same command with the same id returns the first one's plan
+    #[arg(long, value_name = "ID", value_parser = not_blank)]
+    pub request_id: Option<String>,
     /// Why, for the plan's history
     #[arg(long)]
     pub reason: Option<String>,
     /// Show the plan and change nothing
     #[arg(long, value_name = "server", num_args = 0..=1, require_equals = true)]
-    #[arg(default_missing_value = "server", value_parser = ["server"], hide_possible_values = true)]
+    #[arg(default_missing_value = "server", value_parser = ["server", "client", "none"], hide_possible_values = true)]
     pub dry_run: Option<String>,
     /// Do not ask
     #[arg(short, long)]
@@ -163,6 +210,9 @@ pub struct Resize {
     /// Raise an operator's resource although Argo CD or Flux manages it
     #[arg(long)]
     pub override_gitops: bool,
+    /// Change an object that its source would delete at the next apply; follow the refusal's steps first
+    #[arg(long)]
+    pub override_source: bool,
     /// How to grow the disks [default: the service's mode]
     #[arg(long)]
     pub mode: Option<Mode>,
@@ -177,6 +227,17 @@ pub struct Resize {
     pub ebs_throughput: Option<i32>,
 }
 
+impl Resize {
+    /// Only the service can work out a plan, so kubectl's `client` means `server` here.
+    pub fn is_dry_run(&self) -> bool {
+        self.dry_run.as_ref().is_some_and(|strategy| strategy != "none")
+    }
+
+    pub fn changes_ebs_settings(&self) -> bool {
+        self.ebs_type.is_some() || self.ebs_iops.is_some() || self.ebs_throughput.is_some()
+    }
+}
+
 #[derive(Clone, Copy, ValueEnum, strum::Display)]
 #[strum(serialize_all = "lowercase")]
 pub enum Mode {
@@ -187,8 +248,12 @@ pub enum Mode {
 
 #[derive(Args)]
 pub struct ShowPlan {
-    /// The plan's id, or a unique prefix of it
-    pub id: String,
+    /// The plan's id, a unique prefix of it, or any name that resize takes
+    #[arg(required = true, value_name = "ID_OR_NAME")]
+    pub words: Vec<String>,
+    /// Look for the name in every namespace that you may see
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
     /// Follow the plan until it ends
     #[arg(short, long)]
     pub watch: bool,
@@ -199,8 +264,9 @@ pub struct ShowPlan {
 
 #[derive(Args)]
 pub struct Plans {
-    /// Only the plans of this cluster
-    pub cluster: Option<String>,
+    /// Only the plans that this name leads to: NAME, TYPE NAME or TYPE/NAME
+    #[arg(value_name = "NAME")]
+    pub words: Vec<String>,
     /// List every namespace that you may see
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,
@@ -208,7 +274,7 @@ pub struct Plans {
     #[arg(long, value_delimiter = ',', ignore_case = true)]
     pub state: Vec<State>,
     /// List at most this many; 0 lists all
-    #[arg(long, value_name = "N", default_value_t = 50)]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_LIMIT)]
     pub limit: usize,
     /// Leave out the header line
     #[arg(long)]
@@ -226,10 +292,26 @@ pub enum State {
     Cancelled,
 }
 
+impl State {
+    pub fn in_api(self) -> Vec<i32> {
+        let states: &[PlanState] = match self {
+            Self::Active => &[PlanState::Pending, PlanState::Running, PlanState::Waiting],
+            Self::Pending => &[PlanState::Pending],
+            Self::Running => &[PlanState::Running],
+            Self::Waiting => &[PlanState::Waiting],
+            Self::Succeeded => &[PlanState::Succeeded],
+            Self::Failed => &[PlanState::Failed],
+            Self::Cancelled => &[PlanState::Cancelled],
+        };
+        states.iter().map(|&state| state.into()).collect()
+    }
+}
+
 #[derive(Args)]
 pub struct Cancel {
-    /// The plan's id, or a unique prefix of it
-    pub id: String,
+    /// The plan's id, a unique prefix of it, or any name that resize takes
+    #[arg(required = true, value_name = "ID_OR_NAME")]
+    pub words: Vec<String>,
     /// Why, for the plan's history
     #[arg(long)]
     pub reason: Option<String>,
@@ -244,8 +326,15 @@ fn namespace(text: &str) -> Result<String, &'static str> {
     }
 }
 
-/// As in kubectl, 0 means no limit. A year stands for that, and keeps deadlines from overflowing.
+/// An unset variable in a script must not quietly turn the option off.
+fn not_blank(text: &str) -> Result<String, &'static str> {
+    if text.trim().is_empty() { Err("it is empty") } else { Ok(text.trim().to_owned()) }
+}
+
+/// As in kubectl, a bare number is seconds and 0 means no limit. A year stands for that,
+/// and keeps deadlines from overflowing.
 fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
     const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
-    humantime::parse_duration(text).map(|limit| if limit.is_zero() { YEAR } else { limit.min(YEAR) })
+    let limit = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
+    limit.map(|limit| if limit.is_zero() { YEAR } else { limit.min(YEAR) })
 }

@@ -1,6 +1,6 @@
 //! Calls that outlast a restart of the service.
 
-use std::time::Duration;
+use std::{error::Error, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use tokio::time::{Instant, sleep, timeout, timeout_at};
@@ -14,8 +14,8 @@ use super::{
     screen::Screen,
 };
 use crate::proto::{
-    ListClustersRequest, ListClustersResponse, ListPlansRequest, ListPlansResponse, Plan, PlanState,
-    WatchPlanRequest, storage_service_client::StorageServiceClient,
+    GetPlanRequest, ListClustersRequest, ListClustersResponse, ListPlansRequest, ListPlansResponse, Plan,
+    PlanState, ResizeVolumeRequest, WatchPlanRequest, storage_service_client::StorageServiceClient,
 };
 
 type Stub = StorageServiceClient<Channel>;
@@ -26,14 +26,16 @@ const LARGEST_ANSWER: usize = 256 << 20;
 pub struct Client {
     dialer: Dialer,
     stub: Option<Stub>,
-    patience: Duration,
+    request_timeout: Duration,
     page_size: u16,
+    /// Until the first answer, a broken connection may mean a wrong address or a missing CA.
+    has_answered: bool,
     /// Whether a call is tried more than once.
     pub retries: bool,
 }
 
 /// What a watch reports.
-pub enum Seen<'a> {
+pub enum WatchEvent<'a> {
     Plan(&'a Plan),
     /// The stream broke and is being opened again.
     Outage(&'a Failure),
@@ -44,8 +46,9 @@ impl Client {
         Self {
             dialer,
             stub: None,
-            patience: target.request_timeout,
+            request_timeout: target.request_timeout,
             page_size: target.chunk_size,
+            has_answered: false,
             retries: true,
         }
     }
@@ -56,9 +59,9 @@ impl Client {
         request: Q,
         rpc: impl AsyncFn(&mut Stub, Request<Q>) -> Result<Response<A>, Status>,
     ) -> Result<A, Failure> {
-        let deadline = Instant::now() + self.patience;
+        let deadline = Instant::now() + self.request_timeout;
         let mut last: Option<Failure> = None;
-        for pause in pauses() {
+        for pause in backoff() {
             let failure = match timeout_at(deadline, self.attempt(request.clone(), &rpc)).await {
                 Ok(Err(failure)) if self.retries && failure.exit == Exit::Unreachable => failure,
                 Ok(answer) => return answer,
@@ -67,7 +70,8 @@ impl Client {
             self.stub = None;
             if last.is_none() {
                 let screen = Screen::stderr();
-                let (cause, limit) = (printable(&failure.message), humantime::format_duration(self.patience));
+                let (cause, limit) =
+                    (printable(&failure.message), humantime::format_duration(self.request_timeout));
                 screen.say(&screen.wrap("", &format!("Retrying for up to {limit}: {cause}")));
             }
             last = Some(failure);
@@ -75,7 +79,7 @@ impl Client {
                 break;
             }
         }
-        Err(last.unwrap_or_else(|| self.silence()))
+        Err(last.unwrap_or_else(|| self.no_answer()))
     }
 
     async fn attempt<Q, A>(
@@ -91,12 +95,29 @@ impl Client {
         };
         let mut request = Request::new(request);
         self.dialer.authorize(&mut request).await?;
-        Ok(rpc(stub, request).await?.into_inner())
+        match rpc(stub, request).await {
+            Err(status) if status.source().is_some() && !self.has_answered => {
+                Err(self.dialer.explain_hang_up().await)
+            }
+            answer => {
+                self.has_answered = true;
+                Ok(answer?.into_inner())
+            }
+        }
     }
 
-    fn silence(&self) -> Failure {
-        let limit = humantime::format_duration(self.patience);
+    fn no_answer(&self) -> Failure {
+        let limit = humantime::format_duration(self.request_timeout);
         Failure::new(Exit::Unreachable, format!("Headroom did not answer within {limit}"))
+    }
+
+    pub async fn resize(&mut self, request: ResizeVolumeRequest) -> Result<Plan, Failure> {
+        require_plan(self.call(request, async |stub, request| stub.resize_volume(request).await).await?.plan)
+    }
+
+    pub async fn plan(&mut self, id: &str) -> Result<Plan, Failure> {
+        let request = GetPlanRequest { id: id.to_owned() };
+        require_plan(self.call(request, async |stub, request| stub.get_plan(request).await).await?.plan)
     }
 
     /// All pages as one.
@@ -141,23 +162,23 @@ impl Client {
     }
 
     /// Follows a plan to its end, through outages of any length.
-    pub async fn watch(&mut self, id: &str, mut report: impl FnMut(Seen)) -> Result<Plan, Failure> {
-        let mut waits = pauses();
+    pub async fn watch(&mut self, id: &str, mut report: impl FnMut(WatchEvent)) -> Result<Plan, Failure> {
+        let mut waits = backoff();
         loop {
             let mut answered = false;
             let outcome = self
                 .stream(id, |plan| {
                     answered = true;
-                    report(Seen::Plan(plan));
+                    report(WatchEvent::Plan(plan));
                 })
                 .await;
             match outcome {
-                Err(failure) if failure.exit == Exit::Unreachable => report(Seen::Outage(&failure)),
+                Err(failure) if failure.exit == Exit::Unreachable => report(WatchEvent::Outage(&failure)),
                 outcome => return outcome,
             }
             self.stub = None;
             if answered {
-                waits = pauses();
+                waits = backoff();
             }
             sleep(waits.next().unwrap_or_default()).await;
         }
@@ -166,10 +187,10 @@ impl Client {
     async fn stream(&mut self, id: &str, mut report: impl FnMut(&Plan)) -> Result<Plan, Failure> {
         let request = WatchPlanRequest { id: id.to_owned() };
         let rpc = async |stub: &mut Stub, request: Request<WatchPlanRequest>| stub.watch_plan(request).await;
-        let opened = timeout(self.patience, self.attempt(request, &rpc)).await;
-        let mut stream = opened.map_err(|_| self.silence())??;
+        let opened = timeout(self.request_timeout, self.attempt(request, &rpc)).await;
+        let mut stream = opened.map_err(|_| self.no_answer())??;
         while let Some(message) = stream.message().await? {
-            let plan = present(message.plan)?;
+            let plan = require_plan(message.plan)?;
             report(&plan);
             if has_ended(&plan) {
                 return Ok(plan);
@@ -179,7 +200,7 @@ impl Client {
     }
 }
 
-pub fn present(plan: Option<Plan>) -> Result<Plan, Failure> {
+pub fn require_plan(plan: Option<Plan>) -> Result<Plan, Failure> {
     plan.ok_or_else(|| Failure::new(Exit::Error, "Headroom answered without a plan"))
 }
 
@@ -187,7 +208,7 @@ pub fn has_ended(plan: &Plan) -> bool {
     matches!(plan.state(), PlanState::Succeeded | PlanState::Failed | PlanState::Cancelled)
 }
 
-fn pauses() -> impl Iterator<Item = Duration> {
+fn backoff() -> impl Iterator<Item = Duration> {
     ExponentialBuilder::new()
         .with_min_delay(Duration::from_millis(100))
         .with_max_delay(Duration::from_secs(1))

@@ -5,13 +5,13 @@ use std::{collections::BTreeSet, time::Duration};
 use clap::{Arg, CommandFactory, Parser};
 
 use super::{
-    Session,
-    advice::short,
     args::{Cli, Output, State, Target},
     connect, encode,
     failure::{Exit, Failure},
-    plans,
+    name,
     screen::Screen,
+    session::Session,
+    units::short_id,
 };
 use crate::proto::{Cluster, ListClustersRequest, ListPlansRequest};
 
@@ -19,7 +19,7 @@ use crate::proto::{Cluster, ListClustersRequest, ListPlansRequest};
 const FILES: &str = ":0";
 const NO_FILES: &str = ":4";
 /// The shell is frozen meanwhile.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// The words before the cursor, sorted out.
 struct Line {
@@ -40,7 +40,7 @@ pub async fn run(words: &[String]) {
         (line.open_flag, partial) = (line.flag(flag), value);
     }
 
-    let choices = tokio::time::timeout(PATIENCE, line.choices(partial)).await;
+    let choices = tokio::time::timeout(TIMEOUT, line.choices(partial)).await;
     let screen = Screen::stdout();
     for choice in choices.ok().and_then(Result::ok).unwrap_or_default() {
         if choice.starts_with(partial) {
@@ -110,17 +110,22 @@ impl Line {
                 .filter_map(|it| Some(explained(format!("--{}", it.get_long()?), it.get_help())))
                 .collect());
         }
-        Ok(match (self.command.get_name(), self.positionals.len()) {
-            ("resize" | "plans", 0) => {
+        Ok(match (self.command.get_name(), self.positionals.as_slice()) {
+            ("resize" | "plans" | "list" | "get" | "describe", []) => {
                 let clusters = self.clusters(false).await?;
-                match partial.split_once('/').filter(|_| self.command.get_name() == "resize") {
-                    Some((kind, _)) => clusters.iter().flat_map(|cluster| of_kind(cluster, kind)).collect(),
+                match partial.split_once('/') {
+                    Some((kind, _)) => {
+                        let names = clusters.iter().flat_map(|cluster| of_kind(cluster, kind));
+                        names.map(|name| format!("{kind}/{name}")).collect()
+                    }
                     None => clusters.into_iter().map(|cluster| cluster.name).collect(),
                 }
             }
-            ("plan", 0) => self.plans(Vec::new()).await?,
-            ("cancel", 0) => {
-                self.plans(plans::states(State::Active).iter().map(|&it| it.into()).collect()).await?
+            ("plan", []) => self.plans(Vec::new()).await?,
+            ("cancel", []) => self.plans(State::Active.in_api()).await?,
+            (_, [kind]) if name::is_plan_type(kind) => self.plans(Vec::new()).await?,
+            (_, [kind]) if name::is_common_type(kind) => {
+                self.clusters(false).await?.iter().flat_map(|cluster| of_kind(cluster, kind)).collect()
             }
             _ => self
                 .command
@@ -137,11 +142,16 @@ impl Line {
                 let contexts = connect::read_kubeconfig(&self.target()?).unwrap_or_default().contexts;
                 contexts.iter().map(|context| encode::printable(&context.name)).collect()
             }
-            "volume" => {
-                let name = self.positionals.first().and_then(|name| name.rsplit('/').next());
-                let clusters = self.clusters(false).await?.into_iter();
-                let named = clusters.filter(|cluster| Some(cluster.name.as_str()) == name);
-                named.flat_map(|cluster| cluster.volumes).map(|volume| volume.name).collect()
+            id @ ("volume" | "claim") => {
+                let (name, _) = name::with_size(&self.positionals, true)?;
+                let mut session = self.session().await?;
+                let request = name.clusters_request(&session.namespace);
+                let clusters = encode::escaped(&session.client.clusters(request).await?)?.clusters;
+                let volumes = clusters.into_iter().flat_map(|cluster| cluster.volumes);
+                match id {
+                    "volume" => volumes.map(|volume| volume.name).collect(),
+                    _ => volumes.flat_map(|volume| volume.claims).map(|claim| claim.name).collect(),
+                }
             }
             _ => flag.get_possible_values().iter().map(|value| value.get_name().to_owned()).collect(),
         })
@@ -156,27 +166,29 @@ impl Line {
     async fn clusters(&self, all_namespaces: bool) -> Result<Vec<Cluster>, Failure> {
         let mut session = self.session().await?;
         let request = ListClustersRequest { namespace: session.scope(all_namespaces), ..Default::default() };
-        Ok(encode::harmless(&session.client.clusters(request).await?)?.clusters)
+        Ok(encode::escaped(&session.client.clusters(request).await?)?.clusters)
     }
 
     async fn plans(&self, states: Vec<i32>) -> Result<BTreeSet<String>, Failure> {
         let mut session = self.session().await?;
         let request = ListPlansRequest { namespace: session.scope(false), states, ..Default::default() };
-        let plans = encode::harmless(&session.client.plans(request, 50).await?)?.plans;
+        let plans = encode::escaped(&session.client.plans(request, 50).await?)?.plans;
         Ok(plans
             .iter()
-            .map(|plan| format!("{}\t{} to {}", short(&plan.id), plan.cluster, plan.target_size))
+            .map(|plan| format!("{}\t{} to {}", short_id(&plan.id), plan.cluster, plan.target_size))
             .collect())
     }
 }
 
-/// The names of `cluster` that go after `kind/`.
+/// The names of `cluster` that go after the type `kind`.
 fn of_kind(cluster: &Cluster, kind: &str) -> Vec<String> {
-    let wanted = if kind == "sts" { "StatefulSet" } else { kind };
-    let names = match kind {
-        "pvc" => cluster.volumes.iter().flat_map(|volume| &volume.claims).map(|claim| &claim.name).collect(),
-        _ if cluster.kind.eq_ignore_ascii_case(wanted) => vec![&cluster.name],
-        _ => Vec::new(),
-    };
-    names.into_iter().map(|name| format!("{kind}/{name}")).collect()
+    if name::is_claim_type(kind) {
+        return cluster
+            .volumes
+            .iter()
+            .flat_map(|volume| &volume.claims)
+            .map(|claim| claim.name.clone())
+            .collect();
+    }
+    Vec::from_iter(name::is_type_of(kind, cluster).then(|| cluster.name.clone()))
 }

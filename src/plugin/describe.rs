@@ -1,4 +1,4 @@
-//! A plan in words. Every plan given here has been through `encode::harmless`.
+//! A plan in words. Every plan given here has been through `encode::escaped`.
 
 use console::Style;
 
@@ -74,8 +74,9 @@ pub fn subject(plan: &Plan) -> String {
         changes.extend((ebs.iops > 0).then(|| format!("{} IOPS", ebs.iops)));
         changes.extend((ebs.throughput > 0).then(|| format!("{} MiB/s", ebs.throughput)));
     }
+    let part = if plan.claim.is_empty() { String::new() } else { format!("only claim {} of ", plan.claim) };
     format!(
-        "{} {}/{}: volume {} to {}",
+        "{} {}/{}: {part}volume {} to {}",
         plan.kind,
         plan.namespace,
         plan.cluster,
@@ -179,7 +180,7 @@ fn cost(screen: &Screen, plan: &Plan) -> String {
 }
 
 /// Empty if there are no lines.
-fn section(title: &str, lines: impl Iterator<Item = String>) -> String {
+pub fn section(title: &str, lines: impl Iterator<Item = String>) -> String {
     let body: String = lines.map(|line| format!("\n{line}")).collect();
     if body.is_empty() { body } else { format!("{title}{body}") }
 }

@@ -8,7 +8,7 @@ use super::{
     args::Output,
     failure::{Exit, Failure},
 };
-use crate::proto;
+use crate::{proto, text::replace_invisible};
 
 /// A message, with the name that finds its descriptor.
 pub trait Described: prost::Message + Default {
@@ -38,57 +38,68 @@ fn unprintable(cause: &dyn std::error::Error) -> Failure {
     Failure::caused(Exit::Error, "cannot print Headroom's answer", cause)
 }
 
-/// The canonical JSON of protobuf, which grpcurl prints too, or the same as YAML.
+/// The canonical JSON of protobuf, which grpcurl prints too, or the same as YAML. Invisible
+/// characters are written as escapes, which a parser reads back as they were.
 pub fn document<M: Described>(message: &M, output: Output) -> Result<String, Failure> {
     let message = reflect(message)?;
     if output == Output::Yaml {
-        let yaml = serde_saphyr::to_string(&message).map_err(|error| unprintable(&error))?;
-        return Ok(yaml.strip_suffix('\n').unwrap_or(&yaml).to_owned());
+        return yaml(message);
     }
-    // serde_json leaves C1 controls as they are. They occur only in strings, where an escape means the same.
+    // Apart from the line ends they occur only in strings, where an escape means the same.
     let json = serde_json::to_string_pretty(&message).map_err(|error| unprintable(&error))?;
-    Ok(json.chars().fold(String::with_capacity(json.len()), |mut safe, c| {
-        match c != '\n' && steers_terminal(c) {
-            true => safe.push_str(&format!("\\u{:04x}", u32::from(c))),
-            false => safe.push(c),
-        }
-        safe
+    Ok(replace_invisible(&json, |c| match c {
+        '\n' => c.into(),
+        _ => c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect(),
     }))
+}
+
+/// YAML has escapes only in double quotes, and the serializer cannot be told when to use those. So
+/// it gets a placeholder for each string that needs them.
+fn yaml(mut message: DynamicMessage) -> Result<String, Failure> {
+    let (marker, mut quoted) = (format!("x{}x", uuid::Uuid::new_v4().simple()), Vec::new());
+    edit_strings(&mut message, &mut |text| {
+        let literal = text.replace('\\', r"\\").replace('"', "\\\"");
+        let escaped = replace_invisible(&literal, |c| match u32::from(c) {
+            code @ ..=0xffff => format!("\\u{code:04x}"),
+            code => format!("\\U{code:08x}"),
+        });
+        if escaped != literal {
+            *text = format!("{marker}{}x", quoted.len());
+            quoted.push((text.clone(), format!("\"{escaped}\"")));
+        }
+    });
+    let yaml = serde_saphyr::to_string(&message).map_err(|error| unprintable(&error))?;
+    let yaml = yaml.strip_suffix('\n').unwrap_or(&yaml).to_owned();
+    Ok(quoted.iter().fold(yaml, |yaml, (placeholder, string)| yaml.replacen(placeholder, string, 1)))
 }
 
 /// A copy whose every string is [`printable`], fields added later included.
 ///
 /// Reasons, annotations and drivers' errors are written by others and end up on an operator's terminal.
-pub fn harmless<M: Described>(message: &M) -> Result<M, Failure> {
-    fn scrub(value: &mut Value) {
-        match value {
-            Value::String(text) => *text = printable(text),
-            Value::Message(message) => message.fields_mut().for_each(|(_, value)| scrub(value)),
-            Value::List(values) => values.iter_mut().for_each(scrub),
-            Value::Map(values) => values.values_mut().for_each(scrub),
-            _ => {}
-        }
-    }
+pub fn escaped<M: Described>(message: &M) -> Result<M, Failure> {
     let mut message = reflect(message)?;
-    message.fields_mut().for_each(|(_, value)| scrub(value));
+    edit_strings(&mut message, &mut |text| *text = printable(text));
     message.transcode_to().map_err(|error| unprintable(&error))
 }
 
-/// The text on one line, with control characters spelled out.
-pub fn printable(text: &str) -> String {
-    text.chars().fold(String::with_capacity(text.len()), |mut safe, c| {
-        match c {
-            '\n' | '\t' => safe.push(' '),
-            c if steers_terminal(c) => safe.extend(c.escape_unicode()),
-            c => safe.push(c),
+fn edit_strings(message: &mut DynamicMessage, edit: &mut dyn FnMut(&mut String)) {
+    fn visit(value: &mut Value, edit: &mut dyn FnMut(&mut String)) {
+        match value {
+            Value::String(text) => edit(text),
+            Value::Message(message) => edit_strings(message, edit),
+            Value::List(values) => values.iter_mut().for_each(|value| visit(value, edit)),
+            Value::Map(values) => values.values_mut().for_each(|value| visit(value, edit)),
+            _ => {}
         }
-        safe
-    })
+    }
+    message.fields_mut().for_each(|(_, value)| visit(value, edit));
 }
 
-/// Control characters, and those that break lines or reverse the direction of text.
-fn steers_terminal(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+/// The text on one line, with invisible characters spelled out.
+pub fn printable(text: &str) -> String {
+    replace_invisible(text, |c| {
+        if matches!(c, '\n' | '\t') { " ".to_owned() } else { c.escape_unicode().to_string() }
+    })
 }
 
 #[cfg(test)]
@@ -104,9 +115,22 @@ mod tests {
 
     #[test]
     fn nested_strings_lose_their_control_characters() {
-        let shown = harmless(&plan()).unwrap();
+        let shown = escaped(&plan()).unwrap();
         assert_eq!(shown.reason, r"a\u{1b}[2J\u{9b}31m\u{7}\u{d}\u{7f} b");
         assert_eq!(shown.notices[0].message, shown.reason);
+    }
+
+    #[test]
+    fn json_and_yaml_escape_what_is_invisible_wherever_it_stands() {
+        let long = format!("{}\u{202e}", "word ".repeat(40));
+        for text in ["\u{202e}", "a: \"b\" \\ \u{200b}", "'\u{e0041}'", "# \u{feff}\n- a\n", &long] {
+            let plan = proto::Plan { reason: text.into(), volume: text.into(), ..Default::default() };
+            let [json, yaml] = [Output::Json, Output::Yaml].map(|output| document(&plan, output).unwrap());
+            assert!(json.is_ascii() && yaml.is_ascii(), "{json} {yaml}");
+            let expected = serde_json::json!({"volume": text, "reason": text});
+            assert_eq!(serde_json::from_str::<serde_json::Value>(&json).unwrap(), expected);
+            assert_eq!(serde_saphyr::from_str::<serde_json::Value>(&yaml).unwrap(), expected);
+        }
     }
 
     #[test]

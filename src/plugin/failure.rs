@@ -1,14 +1,11 @@
 //! Why a command did not succeed, and the exit code that says so.
 
-use std::{error::Error, process::ExitCode};
+use std::error::Error;
 
-use console::Style;
 use tonic::{Code, Status};
 use tonic_types::{ErrorInfo, StatusExt};
 
-use super::{encode::printable, screen::Screen};
-
-const WITHHELD: &str = "The plugin sends credentials only over TLS, which needs the ConfigMap headroom-ca \
+const WHY_NO_CREDENTIALS: &str = "The plugin sends credentials only over TLS, which needs the ConfigMap headroom-ca \
                         or, with --server, --certificate-authority.";
 
 /// Scripts depend on these numbers: add to them, never change one.
@@ -34,7 +31,7 @@ pub struct Failure {
     /// What the server said for programs.
     pub info: Option<Box<ErrorInfo>>,
     /// What to do now: a lead-in and its commands.
-    next: Vec<(&'static str, Vec<String>)>,
+    pub next: Vec<(String, Vec<String>)>,
 }
 
 impl Failure {
@@ -56,8 +53,16 @@ impl Failure {
         Self::new(exit, message)
     }
 
-    pub fn next(mut self, lead_in: &'static str, commands: impl IntoIterator<Item = String>) -> Self {
-        self.next.push((lead_in, commands.into_iter().collect()));
+    /// For a network error, whose outer layers only name the libraries that passed it on.
+    pub fn unreachable(what: impl std::fmt::Display, error: &(dyn Error + 'static)) -> Self {
+        let innermost = std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error);
+        let cause = innermost.to_string();
+        let cause = cause.split(" (os error").next().unwrap_or_default();
+        Self::new(Exit::Unreachable, format!("{what}: {cause}"))
+    }
+
+    pub fn next(mut self, lead_in: impl Into<String>, commands: impl IntoIterator<Item = String>) -> Self {
+        self.next.push((lead_in.into(), commands.into_iter().collect()));
         self
     }
 
@@ -68,30 +73,13 @@ impl Failure {
     pub fn detail(&self, key: &str) -> Option<&str> {
         self.info.as_ref()?.metadata.get(key).map(String::as_str)
     }
-
-    pub fn report(self) -> ExitCode {
-        let screen = Screen::stderr();
-        let label = match (self.exit, self.reason()) {
-            (Exit::Declined | Exit::Interrupted | Exit::TimedOut | Exit::PlanCancelled, _) => String::new(),
-            (_, "") => "error: ".to_owned(),
-            (_, reason) => format!("error ({}): ", printable(reason)),
-        };
-        let text = screen.wrap("", &format!("{label}{}", printable(&self.message)));
-        screen.say(&text.replacen(&label, &screen.paint(&label, Style::new().red().bold()), 1));
-        for (lead_in, commands) in &self.next {
-            screen.say(&screen.wrap("", lead_in));
-            // Commands are never wrapped, so that they can be pasted.
-            commands.iter().for_each(|command| screen.say(&format!("  {}", printable(command))));
-        }
-        ExitCode::from(self.exit as u8)
-    }
 }
 
 impl From<Status> for Failure {
     fn from(status: Status) -> Self {
         // Only a status made on this side has a source. Whatever its code, the connection broke.
-        if let Some(cause) = status.source() {
-            return Self::caused(Exit::Unreachable, "the connection to Headroom broke", cause);
+        if status.source().is_some() {
+            return Self::new(Exit::Unreachable, "the connection to Headroom broke");
         }
         let info = status.get_details_error_info().map(Box::new);
         let busy = ["RATE_LIMITED", "TOO_MANY_CALLS", "TOO_MANY_WATCHES"];
@@ -108,12 +96,35 @@ impl From<Status> for Failure {
             | Code::ResourceExhausted => Exit::Refused,
             _ => Exit::Error,
         };
-        let message =
-            if status.message().is_empty() { status.code().description() } else { status.message() };
+        let message = match (status.code(), status.message()) {
+            (Code::Unimplemented, _) => "what answers at that address is not Headroom's gRPC port".to_owned(),
+            (code, "") => code.description().to_owned(),
+            (_, message) => in_plugin_words(message),
+        };
         let failure = Self { info, ..Self::new(exit, message) };
         match failure.reason() {
-            "NO_CREDENTIALS" => failure.next(WITHHELD, []),
+            "NO_CREDENTIALS" => failure.next(WHY_NO_CREDENTIALS, []),
             _ => failure,
         }
     }
+}
+
+/// The service speaks of the API's fields and methods, which the plugin's user knows as flags and commands.
+fn in_plugin_words(message: &str) -> String {
+    const WORDS: [(&str, &str); 13] = [
+        ("allow_large_growth", "--allow-large-growth"),
+        ("claims_only", "--claims-only"),
+        ("override_gitops", "--override-gitops"),
+        ("override_source", "--override-source"),
+        ("request_id", "--request-id"),
+        ("validate_only", "--dry-run"),
+        ("label_selector", "--selector"),
+        ("set replace", "set --replace"),
+        ("with replace", "with --replace"),
+        ("set volume to", "set --volume to"),
+        ("set kind and cluster to", "name"),
+        ("ListClusters", "kubectl headroom list"),
+        ("ListPlans", "kubectl headroom plans"),
+    ];
+    WORDS.iter().fold(message.to_owned(), |message, (api, plugin)| message.replace(api, plugin))
 }

@@ -1,45 +1,34 @@
-//! `kubectl headroom list`.
+//! Clusters as a table or a document.
 
 use console::Style;
 
 use super::{
-    Session, advice,
-    args::{List, Order, Output},
+    args::{List, Output},
     encode,
     failure::Failure,
+    name::Name,
     screen::Screen,
+    session::Session,
     units,
 };
-use crate::proto::{Claim, Cluster, ClusterOrder, ListClustersRequest, Usage, Volume};
+use crate::proto::{Claim, Cluster, ListClustersResponse, Usage, Volume};
 
-pub async fn run(session: &mut Session, args: List) -> Result<(), Failure> {
-    let order = match args.sort_by {
-        Order::Name => ClusterOrder::Unspecified,
-        Order::Fullest => ClusterOrder::Fullest,
-    };
-    let request = ListClustersRequest {
-        namespace: session.scope(args.all_namespaces),
-        label_selector: args.selector.clone().unwrap_or_default(),
-        order: order.into(),
-        drifted_only: args.drifted,
-        ..Default::default()
-    };
-    let listing = session.client.clusters(request).await?;
+pub fn print(session: &Session, listing: &ListClustersResponse, args: &List) -> Result<(), Failure> {
     let (out, err) = (Screen::stdout(), Screen::stderr());
     if matches!(session.output, Output::Json | Output::Yaml) {
-        return out.result(&encode::document(&listing, session.output)?);
+        return out.result(&encode::document(listing, session.output)?);
     }
 
-    let listing = encode::harmless(&listing)?;
+    let listing = encode::escaped(listing)?;
     if listing.clusters.is_empty() {
-        err.say(&advice::none_found("clusters", &session.scope(args.all_namespaces)));
+        err.say(&format!("No clusters found{}.", session.in_scope(args.all_namespaces)));
         return Ok(());
     }
     if session.output == Output::Name {
-        let name = |it: &Cluster| format!("{}/{}", advice::kind(&it.kind, &it.group).to_lowercase(), it.name);
+        let name = |it: &Cluster| Name::exact(&it.kind, &it.group, &it.name).to_string().to_lowercase();
         return out.result(&listing.clusters.iter().map(name).collect::<Vec<_>>().join("\n"));
     }
-    out.result(&table(&out, &listing.clusters, &args, session.output == Output::Wide))?;
+    out.result(&table(&out, &listing.clusters, args, session.output == Output::Wide))?;
     if !listing.usage_unknown_reason.is_empty() {
         err.say(&err.wrap("", &format!("Usage is unknown: {}", listing.usage_unknown_reason)));
     }
@@ -47,7 +36,7 @@ pub async fn run(session: &mut Session, args: List) -> Result<(), Failure> {
 }
 
 /// A row for each volume, or with `wide` for each claim.
-fn table(screen: &Screen, clusters: &[Cluster], args: &List, wide: bool) -> String {
+pub fn table(screen: &Screen, clusters: &[Cluster], args: &List, wide: bool) -> String {
     let mut header = if args.all_namespaces { vec!["NAMESPACE"] } else { Vec::new() };
     header.extend(match wide {
         true => {

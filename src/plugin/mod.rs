@@ -1,20 +1,28 @@
 //! `kubectl headroom`: asks the service and shows its answers. Every decision is the server's.
 //!
-//! It is built without the `server` feature, so it may use nothing of the crate but `proto`.
+//! It is built without the `server` feature, so it may use nothing of the crate but `proto` and `text`.
 
 mod advice;
 mod args;
+mod argv;
 mod client;
 mod complete;
 mod connect;
 mod describe;
 mod encode;
 mod failure;
+mod find_plan;
+mod get;
 mod list;
+mod name;
+mod output;
 mod plans;
 mod progress;
+mod request;
 mod resize;
 mod screen;
+mod session;
+mod shell;
 mod units;
 
 use std::{env, path::Path, process::ExitCode};
@@ -22,10 +30,10 @@ use std::{env, path::Path, process::ExitCode};
 use clap::Parser;
 
 use self::{
-    args::{Cli, Command, Output, Target},
-    client::Client,
+    args::{Cli, Command, Output},
     failure::{Exit, Failure},
     screen::Screen,
+    session::Session,
 };
 use crate::proto::GetVersionRequest;
 
@@ -42,7 +50,7 @@ pub fn main() -> ExitCode {
         }
         Err(error) => Err(Failure::caused(Exit::Error, "cannot start", &error)),
     };
-    outcome.map_or_else(Failure::report, |()| ExitCode::SUCCESS)
+    outcome.map_or_else(output::report, |()| ExitCode::SUCCESS)
 }
 
 async fn start() -> Result<(), Failure> {
@@ -53,7 +61,8 @@ async fn start() -> Result<(), Failure> {
         return Ok(());
     }
 
-    let Cli { command, target, output } = Cli::parse();
+    let Cli { command, target, output } =
+        Cli::parse_from([program].into_iter().chain(argv::as_clap_takes(words.collect())));
     if matches!(command, Command::Version { .. }) && !output.is_for_programs() {
         // Before connecting, since it is most wanted when that fails.
         Screen::stdout().result(&format!("Client: {}", env!("CARGO_PKG_VERSION")))?;
@@ -66,7 +75,9 @@ async fn start() -> Result<(), Failure> {
     }
     let mut session = Session::open(target, output).await?;
     match command {
-        Command::List(args) => list::run(&mut session, args).await,
+        Command::List(args) => get::get(&mut session, args.into()).await,
+        Command::Get(args) => get::get(&mut session, args).await,
+        Command::Describe(args) => get::describe(&mut session, args).await,
         Command::Resize(args) => resize::run(&mut session, *args).await,
         Command::Plan(args) => plans::show(&mut session, args).await,
         Command::Plans(args) => plans::list(&mut session, args).await,
@@ -75,52 +86,15 @@ async fn start() -> Result<(), Failure> {
     }
 }
 
-/// What every command needs.
-struct Session {
-    client: Client,
-    target: Target,
-    /// From `-n`, or else the context's.
-    namespace: String,
-    output: Output,
-}
-
-impl Session {
-    async fn open(target: Target, output: Output) -> Result<Self, Failure> {
-        let (dialer, namespace) = connect::prepare(&target).await?;
-        Ok(Self { client: Client::new(dialer, &target), target, namespace, output })
-    }
-
-    /// The namespace of a listing; empty for all.
-    fn scope(&self, all_namespaces: bool) -> String {
-        if all_namespaces { String::new() } else { self.namespace.clone() }
-    }
-
-    /// Where previews and progress go: out of the way of output that a program reads.
-    fn narration(&self) -> Screen {
-        if self.output.is_for_programs() { Screen::stderr() } else { Screen::stdout() }
-    }
-}
-
 async fn version(session: &mut Session) -> Result<(), Failure> {
     let answer = session
         .client
         .call(GetVersionRequest {}, async |stub, request| stub.get_version(request).await)
         .await?;
-    let shown = encode::harmless(&answer)?;
+    let shown = encode::escaped(&answer)?;
     Screen::stdout().result(&match session.output {
         Output::Json | Output::Yaml => encode::document(&answer, session.output)?,
         Output::Name => shown.version,
         Output::Table | Output::Wide => format!("Server: {} (mode {})", shown.version, shown.resize_mode),
     })
-}
-
-/// Runs `work`, or returns `None` at Ctrl-C.
-///
-/// From its first use Ctrl-C no longer ends the process by itself, so every later wait needs it too.
-async fn unless_interrupted<T>(work: impl Future<Output = T>) -> Option<T> {
-    tokio::select! {
-        biased;
-        Ok(()) = tokio::signal::ctrl_c() => None,
-        done = work => Some(done),
-    }
 }

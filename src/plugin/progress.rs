@@ -6,14 +6,14 @@ use console::Style;
 use tokio::time::MissedTickBehavior;
 
 use super::{
-    Session, advice,
     args::Output,
-    client::{Seen, has_ended},
+    client::{WatchEvent, has_ended},
     describe, encode,
     failure::{Exit, Failure},
-    plans,
+    output,
     screen::{Canvas, Screen},
-    units, unless_interrupted,
+    session::{Session, unless_interrupted},
+    shell, units,
 };
 use crate::proto::{ClaimState, Explanation, Plan, PlanState, StepState};
 
@@ -23,26 +23,26 @@ const REDRAW: Duration = Duration::from_millis(150);
 pub struct Follow<'a> {
     pub timeout: Option<Duration>,
     /// Notices that were shown already.
-    pub told: &'a [Explanation],
+    pub notices_shown: &'a [Explanation],
     /// Whether JSON and YAML are printed at each change, or only for the last state seen.
     pub every_change: bool,
 }
 
 /// Watches until the plan ends, and succeeds only if the plan does. Stopping never touches the plan.
 pub async fn follow(session: &mut Session, mut plan: Plan, how: Follow<'_>) -> Result<(), Failure> {
-    let (screen, output, id) = (session.narration(), session.output, plan.id.clone());
+    let (screen, output, id) = (session.progress_screen(), session.output, plan.id.clone());
     let streams = how.every_change && matches!(output, Output::Json | Output::Yaml);
     let view = RefCell::new(View::new(screen.clone(), streams));
-    let mut printed = if streams { plans::print_for_programs(&plan, output, true) } else { Ok(()) };
+    let mut printed = if streams { output::print_plan(&plan, output, true) } else { Ok(()) };
     view.borrow_mut().show(&plan);
 
     let mut stopped = None;
     if !has_ended(&plan) {
         let watch = session.client.watch(&id, |seen| match seen {
-            Seen::Outage(failure) => view.borrow_mut().outage(failure),
-            Seen::Plan(latest) => {
+            WatchEvent::Outage(failure) => view.borrow_mut().outage(failure),
+            WatchEvent::Plan(latest) => {
                 if streams && *latest != plan && printed.is_ok() {
-                    printed = plans::print_for_programs(latest, output, true);
+                    printed = output::print_plan(latest, output, true);
                 }
                 view.borrow_mut().show(latest);
                 plan = latest.clone();
@@ -71,16 +71,17 @@ pub async fn follow(session: &mut Session, mut plan: Plan, how: Follow<'_>) -> R
     view.into_inner().finish();
     printed?;
     if output.is_for_programs() && !streams {
-        plans::print_for_programs(&plan, output, false)?;
+        output::print_plan(&plan, output, false)?;
     }
 
-    let plan = encode::harmless(&plan)?;
-    let notices = describe::notices(&screen, plan.notices.iter().filter(|notice| !how.told.contains(notice)));
+    let plan = encode::escaped(&plan)?;
+    let notices =
+        describe::notices(&screen, plan.notices.iter().filter(|notice| !how.notices_shown.contains(notice)));
     if !notices.is_empty() {
         screen.say(&format!("{notices}\n"));
     }
-    let short = advice::short(&plan.id);
-    let command = |words: &[&str]| [advice::command(&session.target, words)];
+    let short = units::short_id(&plan.id);
+    let command = |words: &[&str]| [shell::plugin(&session.target, words)];
     if let Some(failure) = stopped {
         return Err(
             failure.next("The plan goes on. To watch it again:", command(&["plan", short, "--watch"]))
@@ -122,7 +123,7 @@ impl View {
 
     fn show(&mut self, plan: &Plan) {
         // The same conversion fails again when the watch ends, and is reported there.
-        let Ok(plan) = encode::harmless(plan) else { return };
+        let Ok(plan) = encode::escaped(plan) else { return };
         let back = self.outage.take().map(|_| "Reconnected.".to_owned());
         if self.live.is_none() {
             back.into_iter().chain(changes(&self.last, &plan)).for_each(|line| self.screen.say(&line));

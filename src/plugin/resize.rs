@@ -3,37 +3,45 @@
 use std::io::{self, IsTerminal};
 
 use console::Style;
-use uuid::Uuid;
 
 use super::{
-    Session,
-    advice::{self, short},
-    args::{Mode, Resize},
-    client::present,
+    advice,
+    args::Resize,
+    client::has_ended,
     describe, encode,
     failure::{Exit, Failure},
-    plans,
+    name::{self, Name},
+    output,
     progress::{self, Follow},
+    request,
     screen::Screen,
-    unless_interrupted,
+    session::{Session, unless_interrupted},
+    shell,
+    units::short_id,
 };
-use crate::proto::{EbsSettings, Plan, ResizeMode, ResizeVolumeRequest};
+use crate::proto::{Explanation, Plan, ResizeVolumeRequest};
 
-pub async fn run(session: &mut Session, args: Resize) -> Result<(), Failure> {
-    let asked = request(&session.namespace, &args)?;
-    let preview = send(session, asked.clone()).await.map_err(|it| advice::for_resize(session, &args, it))?;
-    let shown = encode::harmless(&preview)?;
-    let idle = !args.replace && preview.notices.iter().any(|notice| notice.reason == "NOTHING_TO_DO");
-    let stops_here = idle || args.dry_run.is_some();
+pub async fn run(session: &mut Session, mut args: Resize) -> Result<(), Failure> {
+    (args.name, args.size) = name::with_size(&args.words, args.changes_ebs_settings())?;
+    let preview = dry_run(session, &args).await?;
+    let shown = encode::escaped(&preview)?;
+    let nothing_to_do = preview.notices.iter().any(|notice| notice.reason == "NOTHING_TO_DO");
+    let is_idle = nothing_to_do && !args.replace;
+    let stops_here = is_idle || args.is_dry_run();
     if stops_here && session.output.is_for_programs() {
-        return plans::print_for_programs(&preview, session.output, false);
+        return output::print_plan(&preview, session.output, false);
+    }
+    if !stops_here && !nothing_to_do && has_ended(&preview) {
+        // Only a repeated --request-id leads to a plan that has ended, so there is nothing to confirm.
+        return submit(session, &args, &preview, &[]).await;
     }
 
     // Whoever is asked must see what about, also when the output goes to a file.
     let asks = !stops_here && !args.yes && io::stdin().is_terminal() && io::stderr().is_terminal();
-    let screen = if asks && !io::stdout().is_terminal() { Screen::stderr() } else { session.narration() };
+    let screen =
+        if asks && !io::stdout().is_terminal() { Screen::stderr() } else { session.progress_screen() };
     screen.result(&format!("{}\n", describe::preview(&screen, &shown)))?;
-    if idle {
+    if is_idle {
         return screen.result("Nothing was changed.");
     }
     if !preview.target_size.is_empty() {
@@ -43,93 +51,79 @@ pub async fn run(session: &mut Session, args: Resize) -> Result<(), Failure> {
         return screen.result("This was a dry run: nothing was changed.");
     }
 
-    // "+25%" or a pod's name could mean something else by now. Send what was shown.
-    let confirmed = Resize { size: Some(preview.target_size.clone()).filter(|it| !it.is_empty()), ..args };
+    // "+25%" could mean another size by now, so the size that was shown is sent. With --request-id
+    // the request must stay as it was typed, or the service would not recognise its repeat.
+    if args.request_id.is_none() {
+        args.size = Some(preview.target_size.clone()).filter(|size| !size.is_empty());
+    }
     if asks {
         ask().await?;
-    } else if !confirmed.yes {
-        let again = advice::resize(session, &Resize { yes: true, ..confirmed });
+        if args.request_id.is_some() && dry_run(session, &args).await?.target_bytes != preview.target_bytes {
+            let message = "nothing was changed, because the volume has grown since the plan was shown";
+            return Err(Failure::new(Exit::Refused, message));
+        }
+    } else if !args.yes {
+        let again = shell::resize(&session.target, &session.namespace, &Resize { yes: true, ..args });
         let message = "nothing was changed, because there is no terminal to ask on";
         return Err(Failure::new(Exit::Usage, message).next("To go ahead:", [again]));
     }
-    let request = ResizeVolumeRequest {
-        cluster: preview.cluster.clone(),
-        kind: advice::kind(&preview.kind, &preview.group),
-        volume: preview.volume.clone(),
-        size: preview.target_size.clone(),
-        request_id: Uuid::new_v4().to_string(),
-        validate_only: false,
-        ..asked
-    };
-    let plan = submit(session, request, &confirmed).await?;
+    submit(session, &args, &preview, &shown.notices).await
+}
 
-    let (screen, id) = (session.narration(), encode::printable(short(&plan.id)));
-    if !confirmed.no_wait {
-        screen.say(&format!("\nPlan {id} accepted."));
-        let how = Follow { timeout: confirmed.timeout, told: &shown.notices, every_change: false };
-        return progress::follow(session, plan, how).await;
-    }
-    let watch = advice::command(&session.target, &["plan", &id, "--watch"]);
-    screen.say(&format!("\nPlan {id} accepted. To follow it:\n  {watch}"));
-    if session.output.is_for_programs() {
-        plans::print_for_programs(&plan, session.output, false)
-    } else {
-        Ok(())
+async fn dry_run(session: &mut Session, args: &Resize) -> Result<Plan, Failure> {
+    let request = request::dry_run(&session.namespace, args);
+    match session.client.resize(request).await {
+        // An older service ignores the field, and would grow every replica.
+        Ok(plan) if args.claim.is_some() && plan.claim.is_empty() && plan.claims.len() > 1 => {
+            Err(Failure::new(Exit::Refused, "this Headroom is too old to grow one claim alone; upgrade it"))
+        }
+        Ok(plan) => Ok(plan),
+        Err(failure) => Err(advice::for_resize(session, args, failure).await),
     }
 }
 
-/// The request for a preview.
-fn request(namespace: &str, args: &Resize) -> Result<ResizeVolumeRequest, Failure> {
-    let (kind, cluster) = match args.name.split_once('/') {
-        None => ("", args.name.as_str()),
-        Some((kind, name)) if !kind.is_empty() && !name.is_empty() && !name.contains('/') => (kind, name),
-        Some(_) => {
-            return Err(Failure::new(Exit::Usage, format!("{} is neither NAME nor KIND/NAME", args.name)));
+/// Sends the real request and follows its plan.
+async fn submit(
+    session: &mut Session,
+    args: &Resize,
+    preview: &Plan,
+    notices_shown: &[Explanation],
+) -> Result<(), Failure> {
+    let mut request =
+        ResizeVolumeRequest { validate_only: false, ..request::dry_run(&session.namespace, args) };
+    if args.request_id.is_none() {
+        // A pod's name, too, could lead somewhere else by now.
+        let Name { kind, name } = Name::exact(&preview.kind, &preview.group, &preview.cluster);
+        (request.kind, request.cluster, request.volume) = (kind, name, preview.volume.clone());
+    }
+    let outcome = unless_interrupted(session.client.resize(request)).await;
+    let plan = match outcome
+        .unwrap_or_else(|| Err(Failure::new(Exit::Interrupted, "Stopped waiting for an answer.")))
+    {
+        Ok(plan) => plan,
+        Err(failure) if matches!(failure.exit, Exit::Refused | Exit::Denied) => {
+            return Err(advice::for_resize(session, args, failure).await);
+        }
+        Err(failure) => {
+            let look = shell::plugin(&session.target, &["plans", &preview.cluster, "-n", &session.namespace]);
+            return Err(failure.next("The resize may have been accepted. To find out:", [look]));
         }
     };
-    let mode = args.mode.map_or(ResizeMode::Unspecified, |mode| match mode {
-        Mode::Pvc => ResizeMode::Pvc,
-        Mode::Ebs => ResizeMode::Ebs,
-        Mode::Auto => ResizeMode::Auto,
-    });
-    let ebs = EbsSettings {
-        volume_type: args.ebs_type.clone().unwrap_or_default(),
-        iops: args.ebs_iops.unwrap_or_default(),
-        throughput: args.ebs_throughput.unwrap_or_default(),
+
+    let (screen, id) = (session.progress_screen(), encode::printable(short_id(&plan.id)));
+    // A new plan is younger than its own preview.
+    let accepted = match plan.create_time == preview.create_time {
+        true => format!("\nPlan {id} was accepted earlier, so no new plan was made."),
+        false => format!("\nPlan {id} accepted."),
     };
-    Ok(ResizeVolumeRequest {
-        namespace: namespace.to_owned(),
-        cluster: cluster.to_owned(),
-        kind: kind.to_owned(),
-        volume: args.volume.clone().unwrap_or_default(),
-        size: args.size.clone().unwrap_or_default(),
-        mode: mode.into(),
-        request_id: Uuid::new_v4().to_string(),
-        reason: args.reason.clone().unwrap_or_default(),
-        validate_only: true,
-        allow_large_growth: args.allow_large_growth,
-        claims_only: args.claims_only,
-        replace: args.replace,
-        override_gitops: args.override_gitops,
-        ebs: (ebs != EbsSettings::default()).then_some(ebs),
-        ..Default::default()
-    })
-}
-
-async fn send(session: &mut Session, request: ResizeVolumeRequest) -> Result<Plan, Failure> {
-    present(session.client.call(request, async |stub, request| stub.resize_volume(request).await).await?.plan)
-}
-
-/// Sends the real request. Without a clear answer it may have been stored all the same.
-async fn submit(session: &mut Session, request: ResizeVolumeRequest, args: &Resize) -> Result<Plan, Failure> {
-    let look = advice::command(&session.target, &["plans", &request.cluster, "-n", &request.namespace]);
-    let outcome = unless_interrupted(send(session, request)).await;
-    let outcome =
-        outcome.unwrap_or_else(|| Err(Failure::new(Exit::Interrupted, "Stopped waiting for an answer.")));
-    outcome.map_err(|failure| match failure.exit {
-        Exit::Refused | Exit::Denied => advice::for_resize(session, args, failure),
-        _ => failure.next("The resize may have been accepted. To find out:", [look]),
-    })
+    if !args.no_wait {
+        screen.say(&accepted);
+        let how = Follow { timeout: args.timeout, notices_shown, every_change: false };
+        return progress::follow(session, plan, how).await;
+    }
+    let watch = shell::plugin(&session.target, &["plan", &id, "--watch"]);
+    screen.say(&format!("{accepted} To follow it:\n  {watch}"));
+    if session.output.is_for_programs() { output::print_plan(&plan, session.output, false) } else { Ok(()) }
 }
 
 async fn ask() -> Result<(), Failure> {

@@ -13,18 +13,23 @@ use kube::{Api, ResourceExt, api::ListParams, core::Selector};
 use tokio::io::DuplexStream;
 
 use super::kubeconfig::Credentials;
-use crate::plugin::failure::{Exit, Failure};
+use crate::plugin::{
+    args::Target,
+    failure::{Exit, Failure},
+    shell,
+};
 
+#[derive(Clone)]
 pub struct Forward {
     credentials: Arc<Credentials>,
-    namespace: String,
+    target: Target,
     /// The pods tried so far, the latest last.
     tried: Vec<String>,
 }
 
 impl Forward {
-    pub fn new(credentials: Arc<Credentials>, namespace: &str) -> Self {
-        Self { credentials, namespace: namespace.to_owned(), tried: Vec::new() }
+    pub fn new(credentials: Arc<Credentials>, target: &Target) -> Self {
+        Self { credentials, target: target.clone(), tried: Vec::new() }
     }
 
     /// Returns a tunnel and, if `want_ca`, the CA that the installation publishes.
@@ -33,13 +38,17 @@ impl Forward {
         let (selector, port) = self.service(&client).await?;
         let ca = if want_ca { self.ca(&client).await? } else { None };
 
-        let pods = Api::<Pod>::namespaced(client, &self.namespace);
+        let pods = Api::<Pod>::namespaced(client, &self.target.headroom_namespace);
         let listed = pods.list(&ListParams::default().labels_from(&selector)).await;
         let mut listed = listed.map_err(|error| self.failure("list pods", &error))?.items;
         fastrand::shuffle(&mut listed);
         let Some((name, port)) = choose(&listed, &port, &self.tried) else {
-            let command = format!("kubectl get pods -n {} -l {selector}", self.namespace);
-            let message = format!("no pod of Headroom is running in namespace {}", self.namespace);
+            let command = shell::kubectl(
+                &self.target,
+                &["get", "pods", "-n", &self.target.headroom_namespace, "-l", &selector.to_string()],
+            );
+            let message =
+                format!("no pod of Headroom is running in namespace {}", self.target.headroom_namespace);
             return Err(Failure::new(Exit::Unreachable, message).next("To see why:", [command]));
         };
         self.tried.retain(|tried| *tried != name);
@@ -54,7 +63,7 @@ impl Forward {
     }
 
     async fn service(&self, client: &kube::Client) -> Result<(Selector, ServicePort), Failure> {
-        let namespace = &self.namespace;
+        let namespace = &self.target.headroom_namespace;
         let service = Api::<Service>::namespaced(client.clone(), namespace).get_opt("headroom").await;
         let Some(service) = service.map_err(|error| self.failure("get the Service headroom", &error))? else {
             let message = format!(
@@ -76,12 +85,18 @@ impl Forward {
 
     /// Only a ConfigMap that does not exist means plaintext; one that cannot be read is an error.
     async fn ca(&self, client: &kube::Client) -> Result<Option<Vec<u8>>, Failure> {
-        let map = Api::<ConfigMap>::namespaced(client.clone(), &self.namespace).get_opt("headroom-ca").await;
+        let map = Api::<ConfigMap>::namespaced(client.clone(), &self.target.headroom_namespace)
+            .get_opt("headroom-ca")
+            .await;
         let Some(map) = map.map_err(|error| self.failure("get the ConfigMap headroom-ca", &error))? else {
             return Ok(None);
         };
-        let missing =
-            || format!("the ConfigMap headroom-ca in namespace {} has no key ca.crt", self.namespace);
+        let missing = || {
+            format!(
+                "the ConfigMap headroom-ca in namespace {} has no key ca.crt",
+                self.target.headroom_namespace
+            )
+        };
         let ca = map
             .data
             .unwrap_or_default()
@@ -91,15 +106,23 @@ impl Forward {
     }
 
     fn failure(&self, action: &str, error: &kube::Error) -> Failure {
-        let what = format!("cannot {action} in namespace {}", self.namespace);
+        let what = format!("cannot {action} in namespace {}", self.target.headroom_namespace);
         match error {
+            kube::Error::Api(status) if status.code == 401 => Failure::new(
+                Exit::Denied,
+                "Kubernetes does not accept the kubeconfig's credentials; log in again",
+            ),
             kube::Error::Api(status) => {
-                let exit = if matches!(status.code, 401 | 403) { Exit::Denied } else { Exit::Unreachable };
+                let exit = if status.code == 403 { Exit::Denied } else { Exit::Unreachable };
                 let hint =
                     if status.code == 403 { ". The Role headroom-connect there allows it" } else { "" };
                 Failure::new(exit, format!("{what}: {}{hint}", status.message))
             }
-            error => Failure::caused(Exit::Unreachable, what, error),
+            kube::Error::Service(_) | kube::Error::HyperError(_) => Failure::unreachable(
+                format!("cannot reach Kubernetes at {}", self.credentials.api_server()),
+                error,
+            ),
+            error => Failure::unreachable(what, error),
         }
     }
 }

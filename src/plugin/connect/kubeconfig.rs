@@ -15,6 +15,7 @@ use crate::plugin::{
     args::Target,
     failure::{Exit, Failure},
     screen::Screen,
+    shell,
 };
 
 pub fn read(target: &Target) -> Result<Kubeconfig, KubeconfigError> {
@@ -41,7 +42,7 @@ pub async fn load(target: &Target) -> Result<Option<Config>, Failure> {
         }
         // The parser's message quotes the lines around the fault, which may hold a token.
         Err(KubeconfigError::Parse(_)) => Err(Failure::new(Exit::Usage, "the kubeconfig is not valid")
-            .next("To see where:", ["kubectl config view".to_owned()])),
+            .next("To see where:", [shell::kubectl(target, &["config", "view"])])),
         Err(error) => Err(Failure::caused(Exit::Usage, "cannot use the kubeconfig", &error)),
     }
 }
@@ -73,6 +74,10 @@ impl Credentials {
         // The plugin has its own retries, with a deadline.
         config.default_retry = false;
         Ok(Self { config, layer })
+    }
+
+    pub fn api_server(&self) -> &str {
+        self.config.cluster_url.authority().map_or("", |authority| authority.as_str())
     }
 
     /// The bearer token, if the kubeconfig has one. A password is never passed on.

@@ -5,18 +5,17 @@
 
 mod forward;
 mod kubeconfig;
+mod tls;
 
 use std::{env, fs, io, sync::Arc, time::Duration};
 
 use http::{Uri, uri::Authority};
 use hyper_util::rt::TokioIo;
-use rustls::pki_types::ServerName;
 use tokio::{
     io::{AsyncRead, AsyncWrite},
     net::TcpStream,
     time::timeout,
 };
-use tokio_rustls::TlsConnector;
 use tonic::transport::{Channel, Endpoint};
 
 pub use self::kubeconfig::read as read_kubeconfig;
@@ -45,9 +44,30 @@ pub struct Dialer {
     verified: bool,
 }
 
+#[derive(Clone)]
 enum Route {
     Direct { host: String, port: u16 },
     Forward(Forward),
+}
+
+impl Route {
+    /// Returns a connection and, if `want_ca`, the CA that Headroom's namespace publishes.
+    async fn open(&mut self, want_ca: bool) -> Result<(Box<dyn Pipe>, Option<Vec<u8>>), Failure> {
+        match self {
+            Self::Direct { host, port } => {
+                let failed = |error: io::Error| {
+                    Failure::unreachable(format!("cannot connect to {host}:{port}"), &error)
+                };
+                let stream = TcpStream::connect((host.as_str(), *port)).await.map_err(failed)?;
+                stream.set_nodelay(true).map_err(failed)?;
+                Ok((Box::new(stream), None))
+            }
+            Self::Forward(forward) => {
+                let (stream, ca) = forward.open(want_ca).await?;
+                Ok((Box::new(stream), ca))
+            }
+        }
+    }
 }
 
 enum Identity {
@@ -82,7 +102,7 @@ pub async fn prepare(target: &Target) -> Result<(Dialer, String), Failure> {
     let (route, usual_name) = match (address, &credentials) {
         (Some((host, port)), _) => (Route::Direct { host: host.clone(), port }, host),
         (None, Some(credentials)) => {
-            let forward = Forward::new(credentials.clone(), &target.headroom_namespace);
+            let forward = Forward::new(credentials.clone(), target);
             (Route::Forward(forward), format!("headroom.{}.svc", target.headroom_namespace))
         }
         (None, None) => {
@@ -136,44 +156,44 @@ impl Dialer {
         }
         let connected =
             endpoint.http2_keep_alive_interval(PING_INTERVAL).connect_with_connector(connector).await;
-        connected.map_err(|error| Failure::caused(Exit::Unreachable, "cannot connect to Headroom", &error))
+        match connected {
+            Ok(channel) => Ok(channel),
+            Err(_) => Err(self.explain_hang_up().await),
+        }
+    }
+
+    /// Why the other end closed a new connection. A TLS port does so to a client that speaks plaintext.
+    pub async fn explain_hang_up(&self) -> Failure {
+        let (place, remedy) = match &self.route {
+            Route::Direct { host, port } => (
+                format!("{host}:{port}"),
+                "pass its CA with --certificate-authority, or leave out --server to port-forward",
+            ),
+            Route::Forward(_) => (
+                "Headroom's pod".to_owned(),
+                "its namespace has no ConfigMap headroom-ca, so pass its CA with --certificate-authority",
+            ),
+        };
+        // On a copy, so that the probe does not change which pod is tried next.
+        let mut route = self.route.clone();
+        let probe = async { Some(tls::is_spoken_on(route.open(false).await.ok()?.0).await) };
+        if !self.verified && timeout(DIAL_TIMEOUT, probe).await == Ok(Some(true)) {
+            return Failure::new(Exit::Error, format!("{place} expects TLS; {remedy}"));
+        }
+        let causes = "Headroom may be restarting, or that is not its gRPC port";
+        Failure::new(Exit::Unreachable, format!("{place} closed the connection without an answer; {causes}"))
     }
 
     async fn open(&mut self) -> Result<Box<dyn Pipe>, Failure> {
         self.verified = false;
-        let (pipe, published_ca): (Box<dyn Pipe>, _) = match &mut self.route {
-            Route::Direct { host, port } => {
-                let failed = |error| {
-                    Failure::caused(Exit::Unreachable, format!("cannot connect to {host}:{port}"), &error)
-                };
-                let stream = TcpStream::connect((host.as_str(), *port)).await.map_err(failed)?;
-                stream.set_nodelay(true).map_err(failed)?;
-                (Box::new(stream), None)
-            }
-            Route::Forward(forward) => {
-                let (stream, ca) = forward.open(self.ca.is_none()).await?;
-                (Box::new(stream), ca)
-            }
-        };
+        let (pipe, published_ca) = self.route.open(self.ca.is_none()).await?;
         let Some(ca) = self.ca.as_ref().or(published_ca.as_ref()) else { return Ok(pipe) };
 
         let credentials = match &self.identity {
             Identity::Kubeconfig(credentials) => Some(&**credentials),
             Identity::Anonymous | Identity::Token(_) => None,
         };
-        let connector = TlsConnector::from(Arc::new(kubeconfig::tls_config(ca, credentials)?));
-        let name = ServerName::try_from(self.server_name.clone()).map_err(|error| {
-            Failure::caused(Exit::Usage, format!("cannot verify {}", self.server_name), &error)
-        })?;
-        let pipe = connector.connect(name, pipe).await.map_err(|error| {
-            match error.get_ref().is_some_and(|cause| cause.is::<rustls::Error>()) {
-                true => {
-                    let what = format!("cannot verify {}, so no credentials were sent", self.server_name);
-                    Failure::caused(Exit::Error, what, &error)
-                }
-                false => Failure::caused(Exit::Unreachable, "cannot start TLS with Headroom", &error),
-            }
-        })?;
+        let pipe = tls::handshake(pipe, kubeconfig::tls_config(ca, credentials)?, &self.server_name).await?;
         self.verified = true;
         Ok(Box::new(pipe))
     }
