@@ -29,6 +29,9 @@ async fn commands_flags_names_and_ids_are_completed() {
         ("resize -n other ", ":4"),
         ("resize pvc/", "pvc/data-db-0 pvc/data-db-1 :4"),
         ("resize sts/db 15Gi --volume ", "data :4"),
+        ("resize pvc ", "data-db-0 data-db-1 :4"),
+        ("describe sts ", "db :4"),
+        ("resize sts db 15Gi --claim ", "data-db-0 data-db-1 :4"),
         ("cancel ", &format!("{} :4", &id[..8])),
     ] {
         assert_eq!(complete(&kubectl, line).await, expected, "{line}");

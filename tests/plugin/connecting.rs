@@ -3,7 +3,11 @@
 use sandbox::{Authority, Claim, Resizer, Scenario, Service};
 use serde_json::{Value, json};
 
-use crate::{HEADROOM, kubectl::Kubectl, with_db};
+use crate::{
+    HEADROOM,
+    kubectl::{Kubectl, suggestions},
+    with_db,
+};
 
 #[tokio::test]
 async fn it_finds_the_service_and_moves_to_another_pod_when_its_own_dies() {
@@ -39,6 +43,8 @@ async fn it_looks_in_one_namespace_only() {
             json!({"apiVersion": "v1", "kind": "Service", "metadata": {"name": "headroom"}, "spec": spec}),
         )
         .await;
+    let given_up = kubectl.run("list --request-timeout 10").await;
+    kubectl.sh(&suggestions(&given_up)[0]).await.ok();
     let podless = kubectl.spawn("list").await;
     podless.shows(&format!("no pod of Headroom is running in namespace {}", elsewhere.namespace())).await;
     elsewhere.patch("Service", "headroom", json!({"spec": {"selector": null}})).await;
@@ -49,25 +55,45 @@ async fn it_looks_in_one_namespace_only() {
 /// A service with TLS and authentication behind the Service, with the chart's roles for the groups
 /// `resizers` and `viewers`.
 pub async fn secured(s: &Scenario, authority: &Authority) -> Service {
+    secured_with(s, authority, &[]).await
+}
+
+pub async fn secured_with(s: &Scenario, authority: &Authority, flags: &[&str]) -> Service {
     let certificate = authority.server(&[&format!("headroom.{}.svc", s.namespace())]);
     let (pem, key) = (s.file("tls.crt", certificate.pem), s.file("tls.key", certificate.key_pem));
-    let service = s.service().args(&["--auth", "kubernetes", "--tls-cert", &pem, "--tls-key", &key]).spawn();
+    let service = s
+        .service()
+        .args(&["--auth", "kubernetes", "--tls-cert", &pem, "--tls-key", &key])
+        .args(flags)
+        .spawn();
     s.expose("headroom-0", &service).await;
     publish(s, authority).await;
 
-    let access = ["resizer", "viewer"].map(|role| {
-        let group =
-            json!({"apiGroup": "rbac.authorization.k8s.io", "kind": "Group", "name": format!("{role}s")});
-        json!({"role": role, "namespaces": [s.namespace()], "subjects": [group]})
+    grant(s, &[("resizer", "resizers"), ("viewer", "viewers")]).await;
+    // A client certificate is taken whatever the audience of tokens is.
+    let admin = s.sandbox.control_plane.authority.client("admin", Some("system:masters"));
+    let admin = json!({"client-certificate": s.file("admin.crt", admin.pem), "client-key": s.file("admin.key", admin.key_pem)});
+    as_user(s, admin).run("list --request-timeout 2m").await.ok();
+    service
+}
+
+/// Gives groups the chart's roles in the scenario's namespace, through the value `access`.
+pub async fn grant(s: &Scenario, roles_and_groups: &[(&str, &str)]) {
+    let access = roles_and_groups.iter().map(|(role, group)| {
+        json!({"role": role, "namespaces": [s.namespace()], "subjects": [{"kind": "Group", "name": group}]})
     });
+    let access: Vec<_> = access.collect();
     let values = s.file("values.json", json!({"access": access}).to_string());
     let chart = concat!(env!("CARGO_MANIFEST_DIR"), "/deploy/helm/headroom");
     let render =
         ["template", "headroom", chart, "-n", s.namespace(), "-f", &values, "-s", "templates/callers.yaml"];
     let roles = s.file("roles.yaml", s.run("helm", &render).await.ok());
     s.run("kubectl", &["apply", "--server-side", "-f", &roles]).await.ok();
-    Kubectl::forwarding(s).run("list --request-timeout 2m").await.ok();
-    service
+    for (role, group) in roles_and_groups {
+        let ask = format!("kubectl auth can-i list clusters.headroom.io --as {role} --as-group {group}");
+        sandbox::until("the binding", || async { Kubectl::forwarding(s).sh(&ask).await.code == Some(0) })
+            .await;
+    }
 }
 
 async fn publish(s: &Scenario, authority: &Authority) {
@@ -147,7 +173,9 @@ async fn credentials_go_only_to_a_server_that_was_verified() {
     let direct =
         format!("list --server {} --certificate-authority {}", service.port, s.file("ca", authority.pem()));
     kubectl.run(&format!("{direct} --tls-server-name headroom.{}.svc", s.namespace())).await.ok();
-    unverified(kubectl.run(&direct).await);
+    let misnamed = kubectl.run(&direct).await;
+    assert!(misnamed.stderr.contains("for another name; pass that with --tls-server-name"), "{misnamed:?}");
+    unverified(misnamed);
 
     publish(&s, &Authority::new("headroom")).await;
     unverified(kubectl.run("list").await);

@@ -17,7 +17,8 @@ use nix::{
     unistd::Pid,
 };
 use parking_lot::Mutex;
-use sandbox::{Output, PATIENCE, Scenario, Service, until};
+use sandbox::{Output, PATIENCE, Scenario, Service, tool, until};
+use serde_json::json;
 
 #[derive(Clone)]
 pub struct Kubectl<'a> {
@@ -53,6 +54,33 @@ impl<'a> Kubectl<'a> {
         command
     }
 
+    /// As one of the sandbox's users, in a context whose namespace is `namespace`.
+    pub fn signed_in(&self, user: &str, namespace: &str) -> Self {
+        let plane = &self.s.sandbox.control_plane;
+        self.env("KUBECONFIG", plane.kubeconfig(&plane.url(), json!({"token": plane.token(user)}), namespace))
+    }
+
+    async fn shell(&self, script: &str) -> Command {
+        for name in ["kubectl", "grpcurl"] {
+            // An earlier call may have made the link.
+            symlink(tool(name).await, self.bin.join(name)).ok();
+        }
+        let mut shell = self.s.command("/bin/sh").await;
+        shell.env("PATH", format!("{}:/usr/bin:/bin", self.bin.display()));
+        shell.envs(self.env.iter().cloned()).args(["-ec", script]);
+        shell
+    }
+
+    /// Runs a script as if it were pasted, up to the first command that fails.
+    pub async fn sh(&self, script: &str) -> Output {
+        Output::of(self.shell(script).await).await
+    }
+
+    /// Starts one command of the shell, with both outputs in one pipe.
+    pub async fn sh_in_background(&self, line: &str) -> Running {
+        Running::in_pipe(self.shell(&format!("exec {line}")).await)
+    }
+
     async fn plugin(&self, line: &str) -> Command {
         self.command(&["headroom"].into_iter().chain(line.split(' ')).collect::<Vec<_>>()).await
     }
@@ -79,10 +107,7 @@ impl<'a> Kubectl<'a> {
 
     /// Starts it with both outputs in one pipe.
     pub async fn spawn(&self, line: &str) -> Running {
-        let (reader, writer) = std::io::pipe().unwrap();
-        let mut command = self.plugin(line).await;
-        command.stdout(writer.try_clone().unwrap()).stderr(writer);
-        Running::start(command, OwnedFd::from(reader).into())
+        Running::in_pipe(self.plugin(line).await)
     }
 
     /// Starts it on a terminal of 80 columns.
@@ -96,6 +121,12 @@ impl<'a> Kubectl<'a> {
         command.stdin(end()).stdout(end()).stderr(end());
         Running::start(command, master.into())
     }
+}
+
+/// The commands that the plugin suggested.
+pub fn suggestions(output: &Output) -> Vec<String> {
+    let lines = output.stderr.lines().chain(output.stdout.lines());
+    lines.filter(|line| line.starts_with("  kubectl ")).map(|line| line.trim().to_owned()).collect()
 }
 
 /// Replaces ids, times and ages.
@@ -132,6 +163,12 @@ pub struct Running {
 }
 
 impl Running {
+    fn in_pipe(mut command: Command) -> Self {
+        let (reader, writer) = std::io::pipe().unwrap();
+        command.stdout(writer.try_clone().unwrap()).stderr(writer);
+        Self::start(command, OwnedFd::from(reader).into())
+    }
+
     fn start(command: Command, mut screen: File) -> Self {
         let child = tokio::process::Command::from(command).kill_on_drop(true).spawn().unwrap();
         let (keyboard, printed) = (screen.try_clone().unwrap(), Arc::new(Mutex::new(Vec::new())));

@@ -3,7 +3,11 @@
 use sandbox::{Claim, Scenario, StatefulSet};
 use serde_json::{Value, json};
 
-use crate::{HEADROOM, kubectl::Kubectl, with_db};
+use crate::{
+    HEADROOM,
+    kubectl::{Kubectl, suggestions},
+    with_db,
+};
 
 #[tokio::test]
 async fn a_listing_has_a_row_for_each_volume_and_a_wide_one_for_each_claim() {
@@ -80,6 +84,9 @@ async fn the_namespace_comes_from_the_flag_or_else_from_the_chosen_context() {
         kubectl.env("KUBECONFIG", s.file("broken", "users: [{user: {token: sesame}")).run("list").await;
     assert_eq!(broken.code, Some(2));
     assert!(!broken.stderr.contains("sesame"), "{}", broken.stderr);
+    let broken = kubectl.run(&format!("list --kubeconfig {}", s.file("broken", "a: b\nc: [d"))).await;
+    let place = kubectl.sh(&suggestions(&broken)[0]).await.stderr;
+    assert!(place.contains("broken") && place.contains("line"), "{place}");
 }
 
 #[tokio::test]

@@ -2,8 +2,12 @@
 //!
 //! After a change of wording, `INSTA_UPDATE=always cargo test --test plugin` rewrites the snapshots.
 
+mod advice;
 mod completion;
 mod connecting;
+mod docs;
+mod faults;
+mod habits;
 mod kubectl;
 mod listing;
 mod packaging;

@@ -1,51 +1,75 @@
-//! The runbook's commands, run as they are printed.
+//! The runbook's commands, run as they are printed and as the role that they are written for.
 
-use sandbox::{Authority, GI, Output, Scenario, tool};
+use sandbox::{Authority, GI, Port, Scenario};
 
-use crate::{connecting::secured, kubectl::Kubectl, with_db};
+use crate::{
+    connecting::{grant, secured},
+    docs::block,
+    kubectl::Kubectl,
+    with_db,
+};
 
 const RUNBOOK: &str = include_str!("../../docs/runbook.md");
 
-/// The block of shell commands that contains `text`.
-fn block(text: &str) -> &'static str {
-    let mut blocks = RUNBOOK.split("```sh").skip(1).filter_map(|rest| rest.split("```").next());
-    blocks.find(|block| block.contains(text)).unwrap_or_else(|| panic!("no block has {text}"))
+/// The shell of a user whose context has another namespace, with the runbook's variables.
+fn shell<'a>(s: &'a Scenario, user: &str, size: &str) -> Kubectl<'a> {
+    let shell = Kubectl::forwarding(s).signed_in(user, "default");
+    shell.env("NAMESPACE", s.namespace()).env("CLAIM", "data-db-0").env("SIZE", size)
 }
 
-async fn run(s: &Scenario, size: &str, script: &str) -> String {
-    let mut shell = s.command("/bin/sh").await;
-    let kubectl = Kubectl::forwarding(s).command(&[]).await;
-    shell.envs(kubectl.get_envs().filter_map(|(name, value)| Some((name, value?))));
-    shell.envs([("NAMESPACE", s.namespace()), ("CLAIM", "data-db-0"), ("SIZE", size)]);
-    shell.env("TOKEN", s.sandbox.control_plane.token("resizer"));
-    let mut tools = String::new();
-    for name in ["kubectl", "grpcurl"] {
-        tools += &format!("{name}() {{ '{}' \"$@\"; }}\n", tool(name).await.display());
+#[tokio::test]
+async fn a_resizer_takes_an_alert_to_its_fix_with_the_plugin() {
+    let s = with_db().await;
+    let _service = secured(&s, &Authority::new("headroom")).await;
+    let script = format!("{} --yes", block(RUNBOOK, "headroom resize pvc/$CLAIM $SIZE").trim_end());
+    for (size, grown) in [("16Gi", 16), ("+25%", 20)] {
+        shell(&s, "resizer", size).sh(&script).await.ok();
+        assert_eq!(s.capacity("data-db-1").await, grown * GI);
     }
-    shell.args(["-ec", &(tools + &script.replace("headroom-system", s.namespace()))]);
-    Output::of(shell).await.ok()
 }
 
 #[tokio::test]
-async fn the_plugin_and_grpcurl_each_take_an_alert_to_its_fix() {
+async fn a_resizer_does_the_same_with_a_port_forward_and_grpcurl() {
     let s = with_db().await;
-    let service = secured(&s, &Authority::new("headroom")).await;
-    run(&s, "15Gi", &format!("{} --yes", block("headroom resize").trim_end())).await;
-    assert_eq!(s.capacity("data-db-1").await, 15 * GI);
+    let _service = secured(&s, &Authority::new("headroom")).await;
+    let local = Port::reserve();
+    let here = |text: &str| {
+        let text =
+            text.replace("headroom-system", s.namespace()).replace("127.0.0.1:50051", &local.to_string());
+        text.replace(" 50051 &", &format!(" {}:50051", local.number()))
+    };
+    let setup = here(block(RUNBOOK, "port-forward"));
+    let (forward, setup) = setup.trim().split_once('\n').unwrap();
+    let forward = shell(&s, "resizer", "").sh_in_background(forward).await;
+    forward.shows("Forwarding from").await;
 
-    // The stand-in kubelet cannot serve `kubectl port-forward`, so grpcurl gets the service's own port.
-    let fetch_ca = block("headroom-ca").lines().find(|line| line.contains("headroom-ca")).unwrap();
-    let script = [fetch_ca, block("validate_only"), block("WatchPlan")].concat();
-    let printed = run(&s, "20Gi", &script.replace("127.0.0.1:50051", &service.port.to_string())).await;
-    assert!(printed.contains("PLAN_STATE_SUCCEEDED"), "{printed}");
-    assert_eq!(s.capacity("data-db-1").await, 20 * GI);
+    let setup = setup.replace("TOKEN=...", &format!("TOKEN={}", s.sandbox.control_plane.token("resizer")));
+    let send = block(RUNBOOK, "WatchPlan");
+    // The last block is run twice, as it would be after a broken connection.
+    let script = [&setup, &here(block(RUNBOOK, "validate_only")), send, send].join("\n");
+    for (size, grown) in [("16Gi", 16), ("+25%", 20), ("+25%", 25)] {
+        let printed = shell(&s, "resizer", size).sh(&script).await.ok();
+        assert!(printed.contains("PLAN_STATE_SUCCEEDED"), "{printed}");
+        assert_eq!(s.capacity("data-db-1").await, grown * GI);
+    }
 }
 
 #[tokio::test]
-async fn a_claim_grown_by_hand_is_brought_into_line_afterwards() {
+async fn someone_on_call_grows_a_claim_by_hand_and_it_is_brought_into_line_afterwards() {
     let s = with_db().await;
-    run(&s, "15Gi", block("kubectl patch")).await;
+    grant(&s, &[("on-call", "strangers"), ("resizer", "resizers")]).await;
+    let (look, patch) = (block(RUNBOOK, "managedFields"), block(RUNBOOK, "kubectl patch pvc"));
+    assert!(shell(&s, "resizer", "15Gi").sh(patch).await.failed().contains("Forbidden"));
+
+    // Kubernetes writes this size as 15Gi.
+    let on_call = shell(&s, "stranger", "15360Mi");
+    assert!(on_call.sh(look).await.ok().contains("kube-controller-manager"));
+    on_call.sh(patch).await.ok();
     assert_eq!(s.capacity("data-db-0").await, 15 * GI);
+    let events = "kubectl events --for pvc/$CLAIM -n $NAMESPACE";
+    assert!(RUNBOOK.contains(events));
+    on_call.sh(events).await.ok();
+    assert_eq!(on_call.sh("kubectl auth can-i delete pvc -n $NAMESPACE").await.stdout, "no\n");
 
     let service = s.serve().await;
     service.succeeded(&service.resize("db", "15Gi").await).await;

@@ -35,7 +35,7 @@ image:
 imagePullSecrets: []
 
 # Who may call Headroom. Each entry also lets its subjects connect through a port-forward.
-#   - role: resizer               # or viewer
+#   - role: resizer               # or viewer, or on-call, which may also patch claims directly
 #     namespaces: [payments]      # leave out for all
 #     subjects:
 #       - {kind: Group, name: payments}
@@ -89,7 +89,8 @@ aws:
 openshift: auto
 
 rbac:
-  # Make the ClusterRoles headroom-viewer and headroom-resizer. Only one release can own them.
+  # Make the ClusterRoles headroom-viewer, headroom-resizer and headroom-on-call. Only one release
+  # can own them.
   callerRoles: true
   # Let Headroom get Flux's and Argo CD's objects by name in any namespace, to learn whether a sync
   # deletes what it cannot update. Without that, a claim that Flux applies needs override_source.

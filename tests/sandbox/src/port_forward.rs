@@ -1,7 +1,9 @@
 //! The kubelet's port-forward, which the real API server proxies to.
 //!
-//! No container runs, so a test says which loopback server stands for a pod's port. Only the
-//! WebSocket channel protocol is spoken: kube-rs uses it, while `kubectl port-forward` needs SPDY.
+//! No container runs, so a test says which loopback server stands for a pod's port. kube-rs speaks the
+//! WebSocket channel protocol, and `kubectl port-forward` arrives as SPDY.
+
+mod spdy;
 
 use std::{
     collections::HashMap,
@@ -17,7 +19,7 @@ use axum::{
         ws::{Message, WebSocket},
     },
     response::Response,
-    routing::any,
+    routing::get,
 };
 use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use parking_lot::Mutex;
@@ -91,7 +93,9 @@ fn listen(sandbox: &Sandbox, routes: Routes) -> Result<AbortOnDropHandle<()>> {
     let listener = std::net::TcpListener::bind(sandbox.kubelet_port.address())?;
     listener.set_nonblocking(true)?;
     let listener = TcpListener::from_std(listener)?;
-    let router = Router::new().route("/portForward/{namespace}/{pod}", any(upgrade)).with_state(routes);
+    let router = Router::new()
+        .route("/portForward/{namespace}/{pod}", get(upgrade).post(spdy::upgrade))
+        .with_state(routes);
 
     Ok(AbortOnDropHandle::new(tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {

@@ -1,5 +1,6 @@
 {{- if .Values.rbac.callerRoles }}
-{{- range $role, $verbs := dict "viewer" "get, list" "resizer" "get, list, create, delete" }}
+{{- $all := "get, list, create, delete" }}
+{{- range $role, $verbs := dict "viewer" "get, list" "resizer" $all "on-call" $all }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -14,10 +15,27 @@ rules:
   - apiGroups: [headroom.io]
     resources: [plans]
     verbs: [{{ $verbs }}]
+  # These two grant nothing. `kubectl auth can-i` asks about a type that the API server does not
+  # serve under these names, and would answer "no" to someone who may.
+  - apiGroups: [""]
+    resources: [clusters.headroom.io]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [plans.headroom.io]
+    verbs: [{{ $verbs }}]
+{{- if eq $role "on-call" }}
+  # For the runbook's way of growing a claim while Headroom is down.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list]
+{{- end }}
 {{- end }}
 {{- end }}
 ---
-# Kept out of the two ClusterRoles, where it would open a port-forward to every pod in their reach.
+# Kept out of the ClusterRoles, where it would open a port-forward to every pod in their reach.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
