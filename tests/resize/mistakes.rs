@@ -113,8 +113,6 @@ async fn infeasible() -> (Scenario, Service) {
     let service = s.serve().await;
     let message = service.failed(&service.resize("db", "30Gi").await, "RESIZE_INFEASIBLE").await;
     assert_mentions(&message, &["above 10Gi"]);
-    // The real resizer lets five minutes pass before it tries again.
-    s.resizer("*", Resizer::Absent);
     (s, service)
 }
 
@@ -126,7 +124,7 @@ async fn a_size_that_was_infeasible_is_accepted_again_and_reached_once_the_limit
     let waiting = service.waiting(&plan, "RESIZE_ERROR").await;
     assert_mentions(&waiting.message, &["before this plan", "the largest disk is 20Gi"]);
 
-    s.resizer("*", Resizer::Working);
+    s.resizer("*", Resizer::Retrying(&Resizer::Working));
     service.succeeded(&plan).await;
     assert_claims(&s, &["data-db-0"], "30Gi").await;
 }
@@ -139,6 +137,6 @@ async fn a_size_that_is_found_infeasible_once_more_fails_the_second_plan_too() {
     let second = jiff::Timestamp::now().as_second();
     until("the next second", || async { jiff::Timestamp::now().as_second() > second }).await;
 
-    s.resizer("*", Resizer::Infeasible("the largest disk is 25Gi"));
+    s.resizer("*", Resizer::Retrying(&Resizer::Infeasible("the largest disk is 25Gi")));
     assert_mentions(&service.failed(&plan, "RESIZE_INFEASIBLE").await, &["25Gi"]);
 }

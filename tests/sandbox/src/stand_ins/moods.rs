@@ -26,8 +26,10 @@ pub enum Resizer {
     Uncertain(&'static str),
     /// Like `Error` before Kubernetes 1.32: only the Warning event tells.
     ErrorEventOnly(&'static str),
-    /// The driver refuses the size. The resizer tries again when its mood changes.
+    /// The driver refuses the size. The resizer does not try that size again before `Retrying`.
     Infeasible(&'static str),
+    /// The five minutes have passed after which the resizer tries an infeasible size again, in this mood.
+    Retrying(&'static Resizer),
     /// Grows a disk only while no pod uses it.
     OfflineOnly,
 }

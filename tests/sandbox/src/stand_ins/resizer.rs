@@ -23,6 +23,10 @@ const PENDING: (&str, &str) = (
 pub(super) async fn step(claim: &Bound<'_>) -> Outcome {
     let Key { namespace, name, .. } = claim.key;
     let mood = claim.stand_ins.moods.lock().resizer.get(namespace, name, class_of(claim.object));
+    let (mood, retrying) = match mood {
+        Resizer::Retrying(mood) => (mood.clone(), true),
+        mood => (mood, false),
+    };
     match mood {
         Resizer::Absent => return Ok(Next::OnChange),
         Resizer::ErrorEventOnly(message) => {
@@ -35,6 +39,9 @@ pub(super) async fn step(claim: &Bound<'_>) -> Outcome {
     // An attempt that may still succeed keeps its size, even if the request has changed since.
     // Only an error that is final becomes a condition.
     let target = match (claim.resize_status(), claim.allocated()) {
+        (INFEASIBLE, Some(allocated)) if allocated == claim.requested() && !retrying => {
+            return Ok(Next::OnChange);
+        }
         (IN_PROGRESS | INFEASIBLE, Some(allocated)) if allocated == claim.requested() => allocated,
         (IN_PROGRESS, Some(allocated)) if !claim.has_condition(ERROR) => allocated,
         _ => {
