@@ -15,6 +15,7 @@ use crate::{
         owners::Owners,
         selector::Selector,
         size::Size,
+        sources::Sources,
         typed::Typed,
     },
 };
@@ -162,6 +163,26 @@ fn a_page_token_is_refused_or_is_one_for_this_query_alone() {
     fuzz(5_000, &tokens, check);
     fuzz_bytes(10_000, &tokens.map(|token| BASE64.decode(token).unwrap()), |bytes| {
         check(&BASE64.encode(bytes))
+    });
+}
+
+#[test]
+fn a_sources_file_is_refused_or_can_be_used() {
+    let builtin = include_str!("resize/sources/builtin.yaml").split("\n  - name:").skip(1);
+    let examples: Vec<_> = builtin.take(1).map(|source| format!("sources:\n  - name:{source}")).collect();
+    let labels =
+        json!({"kustomize.toolkit.fluxcd.io/name": "a", "kustomize.toolkit.fluxcd.io/namespace": "b"});
+    let object = json!({"metadata": {"labels": labels}, "spec": {"force": true}});
+    fuzz(300, &examples, |yaml| {
+        let Ok(sources) = Sources::load(Some(yaml)) else { return false };
+        for source in sources.of(&object) {
+            source.force_in(&object);
+            let path = source.unread_settings().unwrap_or_default();
+            assert!(
+                path.chars().all(|c| c.is_ascii_alphanumeric() || "./-".contains(c)) && !path.contains("/.")
+            );
+        }
+        true
     });
 }
 

@@ -58,6 +58,7 @@ async fn the_rendered_arguments_and_environment_resize_a_volume_under_an_arbitra
         "namespaces": [team.namespace()],
         "maxSize": "1Ti",
         "owners": "owners: []",
+        "sources": "sources: []",
         "postgres": {"storageClass": "standard"},
         "access": [{"role": "resizer", "namespaces": [team.namespace()], "subjects": [{"kind": "Group", "name": "resizers"}]}],
     });
