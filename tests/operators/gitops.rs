@@ -24,11 +24,6 @@ async fn only_the_claims_grow_where_that_is_safe_until_the_caller_overrides() {
         (Operator::Zalando, argo_cd(), ["Argo CD", "spec.volume.size to 15Gi in Git", "keeps its pods"]),
         (Operator::CloudNativePg, flux(), ["Flux", "spec.storage.size to 15Gi in Git", "new instances"]),
         (Operator::Eck, flux(), ["Flux", "spec.nodeSets[name=default].", "keeps its pods"]),
-        (
-            Operator::Prometheus,
-            argo_cd(),
-            ["Argo CD", "spec.storage.volumeClaimTemplate.", "recreates every pod"],
-        ),
     ];
     join_all(cases.map(async |(operator, marks, advice)| {
         let site = Site::new(operator.cluster("db").replicas(1).with(marks)).await;
@@ -41,6 +36,74 @@ async fn only_the_claims_grow_where_that_is_safe_until_the_caller_overrides() {
         let plan = site.grow(overriding(site.request("15Gi"))).await;
         assert_mentions(notice(&plan, "UPDATE_SOURCE"), &[advice[0], "holds the old size"]);
         site.assert_sizes(15, 15, 15).await;
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn the_advice_for_a_prometheus_with_a_source_loses_nothing() {
+    let helm = json!({"metadata": {"annotations": {"meta.helm.sh/release-name": "monitoring"}}});
+    let erasing = json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}});
+    join_all([("Argo CD", argo_cd()), ("Helm", helm)].map(async |(tool, marks)| {
+        let site =
+            Site::new(Operator::Prometheus.cluster("main").replicas(1).with(marks).with(erasing.clone()))
+                .await;
+        let claims = site.s.uids("pvc").await;
+
+        let plan = site.grow(site.request("15Gi")).await;
+        let advice =
+            [tool, "Leave the old size", "the claims and their data", "(3) only if that plan has changed"];
+        assert_mentions(notice(&plan, "UPDATE_SOURCE"), &advice);
+        site.cluster.declare("10Gi").await;
+        site.assert_sizes(15, 10, 10).await;
+
+        site.grow(overriding(site.request("15Gi"))).await;
+        site.assert_sizes(15, 15, 15).await;
+        site.cluster.declare("15Gi").await;
+        site.assert_unharmed().await;
+        assert_eq!(site.s.uids("pvc").await, claims);
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn openshift_monitoring_and_awx_keep_their_size_even_with_override_gitops() {
+    let openshift =
+        json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "cluster-monitoring-operator"}}});
+    let cases = [
+        (
+            Operator::Prometheus,
+            openshift,
+            "UPDATE_SOURCE",
+            "Leave the old size in the ConfigMap cluster-monitoring-config",
+        ),
+        (Operator::Awx, argo_cd(), "OWNER_LEFT_ALONE", "keeps its old size, and should, at its source too"),
+    ];
+    join_all(cases.map(async |(operator, marks, reason, advice)| {
+        let site = Site::new(operator.cluster("main").replicas(1).with(marks)).await;
+
+        let plan = site.grow(overriding(site.request("15Gi"))).await;
+
+        assert_mentions(notice(&plan, reason), &[advice]);
+        assert!(plan.notices.iter().all(|notice| !notice.message.contains("to 15Gi")), "{:?}", plan.notices);
+        site.assert_sizes(15, 10, 10).await;
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn a_resource_that_gets_a_source_while_the_disks_grow_is_left_alone() {
+    join_all([Operator::CloudNativePg, Operator::Prometheus].map(async |operator| {
+        let site = Site::new(operator.cluster("main").replicas(1)).await;
+        site.s.resizer("*", sandbox::Resizer::Absent);
+        let plan = site.service.accepted(site.request("15Gi")).await;
+        site.service.await_plan(&plan, "a wait", |plan| plan.waiting.is_some()).await;
+
+        site.cluster.patch(argo_cd()).await;
+        site.s.resizer("*", sandbox::Resizer::Working);
+
+        assert_mentions(notice(&site.service.succeeded(&plan).await, "OWNER_LEFT_ALONE"), &["Argo CD"]);
+        site.assert_sizes(15, 10, 10).await;
     }))
     .await;
 }
