@@ -161,3 +161,22 @@ async fn in_the_wrong_namespace_one_is_told_where_it_is_among_those_that_one_may
     }
     assert_eq!(suggestions(&admin.run("plans db").await).len(), 2);
 }
+
+#[tokio::test]
+async fn the_override_of_a_source_has_an_absolute_size_and_spares_a_forced_statefulset() {
+    let s = Scenario::new(HEADROOM).await;
+    let force = "kustomize.toolkit.fluxcd.io/force";
+    let claim = Claim::new("data-db-0", "10Gi").annotation(force, "enabled");
+    let set = StatefulSet::new("db").volume("data", "10Gi").annotation(force, "enabled");
+    s.try_apply(claim, "kustomize-controller", true).await.unwrap();
+    s.try_apply(set, "kustomize-controller", true).await.unwrap();
+    s.await_ready("db").await;
+    let service = s.serve().await;
+    let kubectl = Kubectl::direct(&s, &service);
+
+    let suggested = refused(&kubectl, "resize db +50%", "UNSAFE_FOR_SOURCE").await;
+    follow(&kubectl, &suggested, "--override-source").await;
+
+    assert!(suggested[0].contains(" 15Gi "), "{suggested:?}");
+    assert_eq!((s.capacity("data-db-0").await, s.declared("db", "data").await), (15 * GI, 10 * GI));
+}
