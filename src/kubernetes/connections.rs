@@ -31,6 +31,8 @@ const SENTINEL_GRACE: Duration = Duration::from_secs(1);
 const LONG_OVERDUE: Duration = Duration::from_secs(8);
 /// No connection may carry nothing for longer. It bounds the lists and the watches.
 pub const READ_DEADLINE: Duration = Duration::from_secs(50);
+// What `docs/observability.md` promises: a request waits 5 s on silent connections, a watch under a minute.
+const _: () = assert!(2 * OVERDUE.as_secs() + SENTINEL_GRACE.as_secs() <= 5 && READ_DEADLINE.as_secs() < 60);
 const SILENT: &str = "its connections went silent, and have been replaced";
 
 /// A client with connections of its own. One that `repeats` sends a request again after a 429, 503 or

@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use axum::{Router, routing::get};
+use axum::{Router, routing::get, serve::Listener};
 use http::{StatusCode, header::CONTENT_TYPE};
+use hyper::server::conn::http1;
+use hyper_util::{rt::TokioIo, service::TowerToHyperService};
 use tokio::net::TcpListener;
 
 use super::{PlanGauges, metrics};
@@ -11,10 +13,12 @@ use super::{PlanGauges, metrics};
 /// This port asks for no credentials, so however often it is scraped, Postgres is asked this seldom.
 const GAUGES_KEPT: Duration = Duration::from_secs(1);
 const GAUGES_TIMEOUT: Duration = Duration::from_secs(5);
+/// A connection carries one request. Clients that never finish theirs would use up the file descriptors.
+const CONNECTION_DEADLINE: Duration = Duration::from_secs(15);
 const OPENMETRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 /// Serves until the process ends. `gauges` reads the figures that come from Postgres.
-pub async fn serve_http<F, Gauges>(listener: TcpListener, gauges: F) -> std::io::Result<()>
+pub async fn serve_http<F, Gauges>(mut listener: TcpListener, gauges: F)
 where
     F: Fn() -> Gauges + Clone + Send + Sync + 'static,
     Gauges: Future<Output = Option<PlanGauges>> + Send,
@@ -31,7 +35,12 @@ where
         .route("/readyz", get(readiness))
         // A restart mends neither Postgres nor Kubernetes, so liveness follows neither.
         .route("/livez", get(async || "alive\n"));
-    axum::serve(listener, routes).await
+    loop {
+        let (socket, _) = Listener::accept(&mut listener).await;
+        let (socket, service) = (TokioIo::new(socket), TowerToHyperService::new(routes.clone()));
+        let connection = http1::Builder::new().keep_alive(false).serve_connection(socket, service);
+        tokio::spawn(tokio::time::timeout(CONNECTION_DEADLINE, connection));
+    }
 }
 
 async fn readiness() -> (StatusCode, &'static str) {

@@ -69,6 +69,28 @@ async fn plans_go_on_after_the_address_has_led_to_a_hot_standby() {
 }
 
 #[tokio::test]
+async fn health_follows_a_server_that_turns_read_only_under_open_connections() {
+    let mut s = Db::new().await;
+    let postgres = s.sandbox.private_postgres().await;
+    s.s.database_url = postgres.create_database().await;
+    let service = s.serve().await;
+    let mut administrator = s.database().await;
+    let mut set = async |statement: &'static str| {
+        for statement in [statement, "SELECT pg_reload_conf()"] {
+            sqlx::raw_sql(statement).execute(&mut administrator).await.unwrap();
+        }
+    };
+
+    set("ALTER SYSTEM SET default_transaction_read_only = on").await;
+    until("health to say so", || async { !service.is_serving().await }).await;
+    service.refused(service.request("db", "15Gi"), Code::Unavailable, "POSTGRES_UNAVAILABLE").await;
+
+    set("ALTER SYSTEM RESET default_transaction_read_only").await;
+    service.await_serving().await;
+    service.succeeded(&service.resize("db", "15Gi").await).await;
+}
+
+#[tokio::test]
 async fn both_pools_and_listen_recover_each_time_that_their_connections_go_silent_under_load() {
     let s = Db::new().await;
     let (relay, url) = relay(&s, &s.sandbox.postgres);

@@ -1,13 +1,18 @@
-//! Callers that open a stream and do not read it.
+//! Callers that do not read their answer, or do not finish their request.
 
 use futures::future::join_all;
 use sandbox::{
-    Resizer,
+    PATIENCE, Port, Resizer, Scenario,
     proto::{PlanState, WatchPlanRequest, storage_service_client::StorageServiceClient},
+};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpStream,
+    time::timeout,
 };
 use tonic::transport::Channel;
 
-use crate::Db;
+use crate::{Db, headroom};
 
 /// Well above the callers' ten connections to Postgres.
 const WATCHERS: usize = 28;
@@ -46,4 +51,16 @@ async fn watchers_that_do_not_read_hold_up_nobody_and_catch_up_when_they_do() {
     assert!(service.is_serving().await);
 
     join_all(stalled.into_iter().map(follow)).await;
+}
+
+#[tokio::test]
+async fn the_metrics_port_closes_a_connection_whose_request_never_ends() {
+    let (s, port) = (Scenario::new(headroom()).await, Port::reserve());
+    let service = s.service().args(&["--metrics-listen", &port.to_string()]).start().await;
+    let mut stalled = TcpStream::connect(port.address()).await.unwrap();
+    stalled.write_all(b"GET /readyz HTTP/1.1\r\n").await.unwrap();
+
+    assert_eq!(reqwest::get(format!("http://{port}/readyz")).await.unwrap().status(), 200);
+    assert_eq!(timeout(PATIENCE, stalled.read(&mut [0])).await.unwrap().unwrap(), 0);
+    assert_eq!(service.exit_status(), None);
 }

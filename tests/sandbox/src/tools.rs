@@ -14,6 +14,7 @@ use std::{
 
 use anyhow::{Context, Result, bail, ensure};
 use parking_lot::Mutex;
+use sha2::{Digest, Sha256};
 
 use crate::{Port, background, postgres};
 
@@ -192,13 +193,22 @@ fn installer(cache: &Path) -> Result<PathBuf> {
     if path.exists() {
         return Ok(path);
     }
-    let platform = match (env::consts::OS, env::consts::ARCH) {
-        ("linux", "x86_64") => "linux-64",
-        ("linux", "aarch64") => "linux-aarch64",
-        ("macos", "x86_64") => "osx-64",
-        ("macos", "aarch64") => "osx-arm64",
+    // The release's program is conda-forge's, whose package lists its checksum in `info/paths.json`.
+    let (platform, pinned) = match (env::consts::OS, env::consts::ARCH) {
+        ("linux", "x86_64") => {
+            ("linux-64", Some("366cd9cd8be14df1ab8ed50352a82111082a36686b2d389fdb79a92c3fafb3e3"))
+        }
+        ("linux", "aarch64") => {
+            ("linux-aarch64", Some("9f93b974adcb4d166996af969b6cd371287d1a3e52733704727884d9b74cb7a7"))
+        }
+        ("macos", "x86_64") => ("osx-64", None),
+        ("macos", "aarch64") => ("osx-arm64", None),
         (os, arch) => bail!("there is no micromamba for {os} on {arch}"),
     };
+    let expected = env::var("SANDBOX_MICROMAMBA_SHA256").ok().or(pinned.map(String::from));
+    let expected = expected.with_context(|| {
+        format!("no checksum of micromamba is pinned for {platform}; set SANDBOX_MICROMAMBA_SHA256")
+    })?;
     let release = env::var("SANDBOX_MICROMAMBA_RELEASE").unwrap_or_else(|_| MICROMAMBA_RELEASE.into());
     let url = format!("{release}/micromamba-{platform}");
     progress(&format!("fetching {url}"));
@@ -206,8 +216,11 @@ fn installer(cache: &Path) -> Result<PathBuf> {
         let client = reqwest::Client::builder().connect_timeout(Duration::from_secs(30)).build()?;
         client.get(&url).send().await?.error_for_status()?.bytes().await
     });
+    let program = program.context("fetching micromamba")?;
+    let found: String = Sha256::digest(&program).iter().map(|byte| format!("{byte:02x}")).collect();
+    ensure!(found.eq_ignore_ascii_case(&expected), "{url} has the SHA-256 {found}, not {expected}");
     let partial = path.with_extension("partial");
-    fs::write(&partial, program.context("fetching micromamba")?)?;
+    fs::write(&partial, program)?;
     fs::set_permissions(&partial, Permissions::from_mode(0o755))?;
     fs::rename(partial, &path)?;
     Ok(path)

@@ -3,6 +3,7 @@
 use std::{env, fs, path::Path, process::Stdio};
 
 use sandbox::{Options, Output, Port, Sandbox, try_tool, until};
+use sha2::{Digest, Sha256};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::Command,
@@ -66,7 +67,7 @@ async fn sigkill_leaves_no_process_and_no_file_even_of_frozen_servers() {
 }
 
 /// Asks for grpcurl on a machine with no installer, whose PATH has only `directory`.
-async fn ask_for_grpcurl(directory: &Path, release: &Port) -> Output {
+async fn ask_for_grpcurl(directory: &Path, release: &Port, trusted: Option<&str>) -> Output {
     let mut command = subject();
     command
         .env_clear()
@@ -76,7 +77,12 @@ async fn ask_for_grpcurl(directory: &Path, release: &Port) -> Output {
     // The download's client wants roots even for plain HTTP, and finds them by these.
     command.envs(env::vars().filter(|(name, _)| name.starts_with("SSL_CERT_")));
     command.env("SANDBOX_MICROMAMBA_RELEASE", format!("http://{release}"));
+    command.envs(trusted.map(|program| ("SANDBOX_MICROMAMBA_SHA256", sha256(program))));
     Output::of(command).await
+}
+
+fn sha256(text: &str) -> String {
+    Sha256::digest(text).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[tokio::test]
@@ -96,11 +102,11 @@ async fn a_tool_comes_from_path_if_it_fits_and_else_through_a_fetched_micromamba
     };
 
     put_on_path("1.9.1");
-    let found = ask_for_grpcurl(directory, &release).await.ok();
+    let found = ask_for_grpcurl(directory, &release, None).await.ok();
     assert!(found.contains(&format!("found {}/grpcurl", directory.display())), "{found}");
 
     put_on_path("1.2.0");
-    let advice = ask_for_grpcurl(directory, &release).await.failed();
+    let advice = ask_for_grpcurl(directory, &release, None).await.failed();
     assert!(advice.contains("Install micromamba, mamba or conda, or put grpcurl on PATH"), "{advice}");
 
     let micromamba =
@@ -109,12 +115,17 @@ async fn a_tool_comes_from_path_if_it_fits_and_else_through_a_fetched_micromamba
     tokio::spawn(
         axum::serve(tokio::net::TcpListener::bind(release.address()).await.unwrap(), releases).into_future(),
     );
-    let first = ask_for_grpcurl(directory, &release).await;
+    // It is not the pinned release, so it is neither run nor kept.
+    let refusal = ask_for_grpcurl(directory, &release, None).await.failed();
+    assert!(refusal.contains("SHA-256") && !refusal.contains("got grpcurl="), "{refusal}");
+    assert!(!directory.join("cache/micromamba").exists());
+
+    let first = ask_for_grpcurl(directory, &release, Some(micromamba)).await;
     assert!(
         first.stderr.contains("installing grpcurl") && first.stderr.contains("got grpcurl="),
         "{first:?}"
     );
     assert!(first.ok().contains(&format!("found {}/cache/grpcurl-", directory.display())));
-    let second = ask_for_grpcurl(directory, &release).await;
+    let second = ask_for_grpcurl(directory, &release, None).await;
     assert_eq!((second.code, &*second.stderr), (Some(0), ""));
 }
