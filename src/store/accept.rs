@@ -1,7 +1,7 @@
 //! Committing an intent.
 
 use jiff::Timestamp;
-use sqlx::{FromRow, PgConnection, Row, types::Json};
+use sqlx::{FromRow, PgExecutor, Row, types::Json};
 
 use super::{BEGIN, Error, Store, Stored, ending, row::columns, run};
 use crate::resize::{
@@ -73,13 +73,12 @@ impl Store {
     }
 
     pub async fn reservations(&self, namespaces: Vec<String>) -> Result<Vec<Reservation>, Error> {
-        run("list_reservations", async { reservations(&mut *self.pool.acquire().await?, &namespaces).await })
-            .await
+        run("list_reservations", reservations(&self.pool, &namespaces)).await
     }
 
     /// Stores a request id against an active plan. False if the id was taken meanwhile.
     pub async fn join(&self, key: &RequestKey, plan: PlanId) -> Result<bool, Error> {
-        run("join_plan", async { remember(&mut *self.pool.acquire().await?, key, plan).await }).await
+        run("join_plan", remember(&self.pool, key, plan)).await
     }
 
     pub async fn accept(&self, admission: Admission<'_>) -> Result<Accepted, Error> {
@@ -104,7 +103,7 @@ impl Store {
                 .bind(&namespaces)
                 .execute(&mut *transaction)
                 .await?;
-            let reserved = [reserved, &reservations(&mut transaction, &namespaces).await?].concat();
+            let reserved = [reserved, &reservations(&mut *transaction, &namespaces).await?].concat();
             if let Err(refusal) = budget.check(plan, &reserved) {
                 return Ok(Accepted::Refused(refusal));
             }
@@ -158,7 +157,7 @@ impl Store {
             .fetch_one(&mut *transaction)
             .await?;
         if let Some(key) = key
-            && !remember(&mut transaction, key, id).await?
+            && !remember(&mut *transaction, key, id).await?
         {
             return Ok(Accepted::Raced);
         }
@@ -170,7 +169,7 @@ impl Store {
 }
 
 async fn reservations(
-    connection: &mut PgConnection,
+    connection: impl PgExecutor<'_>,
     namespaces: &[String],
 ) -> sqlx::Result<Vec<Reservation>> {
     let query = sqlx::query_as("SELECT claim_uid, target_bytes FROM active_claims WHERE namespace = ANY($1)")
@@ -185,7 +184,7 @@ async fn reservations(
         .collect())
 }
 
-async fn remember(connection: &mut PgConnection, key: &RequestKey, plan: PlanId) -> sqlx::Result<bool> {
+async fn remember(connection: impl PgExecutor<'_>, key: &RequestKey, plan: PlanId) -> sqlx::Result<bool> {
     let query = sqlx::query("INSERT INTO requests VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING");
     let done = query
         .bind(&key.requested_by)

@@ -82,7 +82,7 @@ impl Pool {
         &self.0.server
     }
 
-    pub async fn acquire(&self) -> sqlx::Result<Pooled> {
+    async fn acquire(&self) -> sqlx::Result<Pooled> {
         let acquire = async {
             let turn = self.0.turns.clone().acquire_owned().await.map_err(|_| sqlx::Error::PoolClosed)?;
             let open = match self.reuse().await {
