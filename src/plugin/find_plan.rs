@@ -38,7 +38,7 @@ pub async fn id(
         Ok(plans) => plans,
         // An id needs no right to list the plans of the context's namespace.
         Err(failure) if failure.reason() == "NOT_ALLOWED" && name.could_be_plan_id() => Vec::new(),
-        Err(failure) => return Err(advice::for_namespace(session, command, &name, failure).await),
+        Err(failure) => return Err(advice::for_namespace(session, "plans", &name, failure).await),
     };
     if name.could_be_plan_id() {
         if plans.is_empty() {

@@ -1,6 +1,6 @@
 //! Every command that the plugin suggests is pasted into a shell, and must work.
 
-use sandbox::{Authority, Claim, GI, Resizer, Scenario, StatefulSet, operators::Operator};
+use sandbox::{Authority, Claim, GI, Resizer, Scenario, StatefulSet, operators::Operator, until};
 use serde_json::json;
 
 use crate::{
@@ -179,4 +179,50 @@ async fn the_override_of_a_source_has_an_absolute_size_and_spares_a_forced_state
 
     assert!(suggested[0].contains(" 15Gi "), "{suggested:?}");
     assert_eq!((s.capacity("data-db-0").await, s.declared("db", "data").await), (15 * GI, 10 * GI));
+}
+
+#[tokio::test]
+async fn the_smallest_size_that_an_operator_survives_is_offered() {
+    let s = Scenario::new(HEADROOM).await;
+    let cluster = s.operated(Operator::RabbitMq.cluster("queue").replicas(1)).await;
+    let claim = cluster.claims().await.remove(0);
+    s.patch("pvc", &claim, json!({"spec": {"resources": {"requests": {"storage": "20Gi"}}}})).await;
+    s.await_object("pvc", &claim, |claim| claim["status"]["capacity"]["storage"] == "20Gi").await;
+    let service = s.serve().await;
+    let kubectl = Kubectl::direct(&s, &service);
+
+    follow(&kubectl, &refused(&kubectl, "resize queue 20Gi", "UNSAFE_FOR_OWNER").await, "21Gi").await;
+    assert_eq!(cluster.declared().await, 21 * GI);
+    cluster.assert_unharmed().await;
+}
+
+#[tokio::test]
+async fn a_mistyped_size_is_taken_back_as_far_as_it_goes() {
+    let s = with_db().await;
+    s.resizer("*", Resizer::Absent);
+    let service = s.serve().await;
+    service.waiting(&service.resize("db", "100Gi").await, "NO_RESIZER").await;
+    let kubectl = Kubectl::direct(&s, &service);
+
+    assert!(kubectl.run("cancel db").await.ok().contains("11Gi"));
+    let suggested = refused(&kubectl, "resize db 10Gi", "SHRINK_NOT_SUPPORTED").await;
+    let lowering = kubectl.sh(&format!("{} --yes --no-wait", suggested[0])).await;
+    for claim in ["data-db-0", "data-db-1"] {
+        until("the lower request", || async { s.requested(claim).await == 11 * GI }).await;
+    }
+    s.resizer("*", Resizer::Working);
+    kubectl.sh(&suggestions(&lowering)[0]).await.ok();
+    assert_eq!(s.capacity("data-db-1").await, 11 * GI);
+}
+
+#[tokio::test]
+async fn a_size_that_the_driver_gave_up_on_is_lowered() {
+    let s = with_db().await;
+    s.resizer("*", Resizer::Infeasible("the largest disk is 20Gi"));
+    let service = s.serve().await;
+    service.failed(&service.resize("db", "30Gi").await, "RESIZE_INFEASIBLE").await;
+    let kubectl = Kubectl::direct(&s, &service);
+    let suggested = refused(&kubectl, "resize db 15Gi", "RESIZE_INFEASIBLE").await;
+    kubectl.sh(&format!("{} --yes --no-wait", suggested[0])).await.ok();
+    until("the lower request", || async { s.requested("data-db-0").await == 15 * GI }).await;
 }

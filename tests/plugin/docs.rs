@@ -82,14 +82,34 @@ async fn the_examples_for_ebs_work() {
 }
 
 #[tokio::test]
-async fn the_example_for_an_operator_works() {
+async fn the_examples_for_operators_work() {
     let s = Scenario::new(HEADROOM).await;
-    let cluster = s.operated(Operator::Zalando.cluster("orders-db")).await;
+    let wal = json!({"spec": {"walStorage": {"size": "10Gi"}}});
+    let (orders, ledger) = tokio::join!(
+        s.operated(Operator::Zalando.cluster("orders-db").size("100Gi")),
+        s.operated(Operator::CloudNativePg.cluster("ledger").with(wal)),
+    );
     let service = s.serve().await;
-    let script =
-        block(include_str!("../../docs/operators.md"), "resize orders-db").trim().lines().next().unwrap();
-    Kubectl::direct(&s, &service).sh(&confirmed(script).replace("150Gi", "15Gi")).await.ok();
-    assert_eq!(cluster.declared().await, 15 * GI);
+    let script = block(include_str!("../../docs/operators.md"), "resize orders-db");
+    Kubectl::direct(&s, &service).sh(&confirmed(script)).await.ok();
+    assert_eq!(orders.declared().await, 150 * GI);
+    assert_eq!(ledger.resource().await["spec"]["walStorage"]["size"], "40Gi");
+}
+
+#[tokio::test]
+async fn the_commands_within_sentences_about_deploying_and_alerts_work() {
+    let s = Scenario::new(HEADROOM).await;
+    s.statefulset(StatefulSet::new("headroom-postgres").volume("data", "5Gi")).await;
+    let service = s.serve().await;
+    let pages = [include_str!("../../docs/deploy.md"), include_str!("../../docs/observability.md")];
+    let spans = pages.into_iter().flat_map(|page| page.split('`'));
+    for command in spans.filter(|span| span.starts_with("kubectl headroom ")) {
+        Kubectl::direct(&s, &service)
+            .sh(&confirmed(command).replace("headroom-system", s.namespace()))
+            .await
+            .ok();
+    }
+    assert_eq!(s.capacity("data-headroom-postgres-0").await, 10 * GI);
 }
 
 #[tokio::test]

@@ -3,9 +3,10 @@
 use sandbox::{Authority, GI, Port, Scenario};
 
 use crate::{
+    HEADROOM,
     connecting::{grant, secured},
     docs::block,
-    kubectl::Kubectl,
+    kubectl::{Kubectl, suggestions},
     with_db,
 };
 
@@ -74,6 +75,32 @@ async fn someone_on_call_grows_a_claim_by_hand_and_it_is_brought_into_line_after
     let service = s.serve().await;
     service.succeeded(&service.resize("db", "15Gi").await).await;
     assert_eq!([s.capacity("data-db-1").await, s.declared("db", "data").await], [15 * GI; 2]);
+}
+
+#[tokio::test]
+async fn an_administrator_puts_a_missing_statefulset_back() {
+    let s = with_db().await;
+    let pods = s.uids("Pod").await;
+    let only_headroom =
+        "request.operation == 'CREATE' && !request.dryRun && request.userInfo.username != 'admin'";
+    s.refuse("statefulsets", only_headroom, "change freeze").await;
+    let service = s.serve().await;
+    let plan = service.resize("db", "15Gi").await;
+    service.waiting(&plan, "CREATE_REFUSED").await;
+
+    let refused = Kubectl::direct(&s, &service).run("cancel db").await;
+    assert!(refused.stderr.contains("PLAN_NOT_CANCELLABLE"), "{refused:?}");
+    let watch = Kubectl::direct(&s, &service).sh_in_background(&suggestions(&refused)[0]).await;
+
+    // No container runs here, so what `kubectl exec` would run in the pod runs beside it.
+    let exec =
+        r#"kubectl() { if [ "$1" = exec ]; then shift 6; "$HEADROOM" "$@"; else command kubectl "$@"; fi; }"#;
+    let recipe = block(RUNBOOK, "saved-statefulset").replace("PLAN_ID", &plan.id);
+    let admin = shell(&s, "admin", "").env("HEADROOM", HEADROOM).env("DATABASE_URL", &s.database_url);
+    admin.sh(&format!("{exec}\n{recipe}")).await.ok();
+    s.await_ready("db").await;
+    watch.exits(0).await;
+    assert_eq!((s.uids("Pod").await, s.declared("db", "data").await), (pods, 15 * GI));
 }
 
 #[test]
