@@ -68,7 +68,7 @@ impl World<'_> {
             workloads.iter().fold(0, |sum: u32, workload| sum.saturating_add(workload.set.replicas))
         };
         // Where the operator grows the claims itself, Headroom changes nothing that another could own.
-        let stranger = strangers::beside_operator(definition, resource, &workloads)
+        let stranger = strangers::beside_operator(definition, resource, &workloads, &volumes)
             .filter(|_| definition.procedure != Procedure::ResourceOnly);
         let owner = Owner::Operator(definition.clone(), resource.clone());
         Cluster {

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use super::{
-    cluster::{Stranger, Workload},
+    cluster::{Stranger, Volume, Workload},
     inventory::Kind,
     kinds::{self, BuiltIn},
     mounts::PodController,
@@ -42,28 +42,36 @@ fn unknown(reference: &OwnerRef) -> Stranger {
     Stranger { description, definition: None, advice: None }
 }
 
-/// The references on a StatefulSet and its claims, except those that its own retention policy makes:
-/// to the set, under an earlier UID too, and to a pod on its way out.
-fn references(workload: &Workload) -> impl Iterator<Item = &OwnerRef> {
-    let set = &workload.set.meta;
-    let on_claims = workload.claims.iter().flat_map(|claim| &claim.meta.owners).filter(|by| {
-        !(refers_to(by, kinds::POD) || (refers_to(by, kinds::STATEFUL_SET) && by.name == set.name))
+/// The references on StatefulSets and on claims, except those that a retention policy makes: to one of
+/// those sets, under an earlier UID too, and to a pod on its way out.
+fn references<'a>(
+    workloads: &'a [Workload],
+    claims: impl Iterator<Item = &'a Arc<Claim>>,
+) -> impl Iterator<Item = &'a OwnerRef> {
+    let sets = move || workloads.iter().map(|workload| &workload.set.meta);
+    let on_claims = claims.flat_map(|claim| &claim.meta.owners).filter(move |by| {
+        !(refers_to(by, kinds::POD)
+            || (refers_to(by, kinds::STATEFUL_SET) && sets().any(|set| set.name == by.name)))
     });
-    set.owners.iter().chain(on_claims)
+    sets().flat_map(|set| &set.owners).chain(on_claims)
 }
 
-/// Something that owns a StatefulSet of this operator's resource, or one of its claims, and is not that
-/// operator. Zalando copies the resource's own references onto what it makes.
+/// Something that owns a StatefulSet or a claim of this operator's resource, and is not that operator.
+/// Zalando copies the resource's own references onto what it makes.
 pub(super) fn beside_operator(
     definition: &Definition,
     resource: &Resource,
     workloads: &[Workload],
+    volumes: &[Volume],
 ) -> Option<Stranger> {
+    // A claim names its StatefulSet also while the operator is replacing that.
     let is_foreign = |by: &&OwnerRef| {
         by.group != definition.group
+            && !refers_to(by, kinds::STATEFUL_SET)
             && resource.meta.owners.iter().all(|own| (&own.kind, &own.name) != (&by.kind, &by.name))
     };
-    workloads.iter().flat_map(references).find(is_foreign).map(unknown)
+    let claims = volumes.iter().flat_map(|volume| &volume.members).map(|member| &member.claim);
+    references(workloads, claims).find(is_foreign).map(unknown)
 }
 
 impl World<'_> {
@@ -75,7 +83,7 @@ impl World<'_> {
             .recognise_set(&workload.set)
             .map(|found| self.absent_operator(found, &workload.set.meta.labels)))
         .or_else(|| workload.claims.iter().find_map(marked))
-        .or_else(|| references(workload).next().map(unknown))
+        .or_else(|| references(std::slice::from_ref(workload), workload.claims.iter()).next().map(unknown))
     }
 
     /// A known operator that left its marks on an object which is in none of its clusters.

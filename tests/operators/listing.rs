@@ -94,6 +94,7 @@ async fn clusters_that_share_a_name_are_told_apart_by_their_kind() {
     );
     let of_kind =
         |kind: &str| dry(ResizeVolumeRequest { kind: kind.into(), ..service.request("main", "15Gi") });
+    assert_eq!(service.accepted(of_kind("prom")).await.kind, "Prometheus");
     let plan = service.accepted(of_kind("alertmanager")).await;
     assert_eq!(plan.claims[0].name, "alertmanager-main-db-alertmanager-main-0");
     service.refused(of_kind("Prometheus.example.com"), Code::NotFound, "CLUSTER_NOT_FOUND").await;

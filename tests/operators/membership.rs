@@ -1,7 +1,7 @@
 //! Which claims are part of an operator's volume, and which of them may grow without the others.
 
 use sandbox::{
-    Claim, GI, Scenario, notice,
+    Claim, GI, Resizer, Scenario, notice,
     operators::Operator,
     proto::{Plan, ResizeVolumeRequest},
 };
@@ -143,17 +143,33 @@ async fn a_claim_that_lost_its_labels_is_still_that_of_the_operator_whose_pod_mo
 
 #[tokio::test]
 async fn a_second_owner_of_an_operators_claim_counts_too() {
-    let site = Site::new(Operator::Zalando.cluster("orders-db").replicas(1)).await;
-    let owner =
-        json!({"apiVersion": "disks.example.com/v1", "kind": "DiskPolicy", "name": "gold", "uid": "1"});
-    site.s.patch("pvc", "pgdata-orders-db-0", json!({"metadata": {"ownerReferences": [owner]}})).await;
+    for operator in [Operator::Zalando, Operator::CloudNativePg] {
+        let site = Site::new(operator.cluster("orders-db").replicas(1)).await;
+        let owner =
+            json!({"apiVersion": "disks.example.com/v1", "kind": "DiskPolicy", "name": "gold", "uid": "1"});
+        let claim = &site.cluster.claims().await[0];
+        site.s.patch("pvc", claim, json!({"metadata": {"ownerReferences": [owner]}})).await;
 
-    assert_mentions(
-        &site.refused(site.request("15Gi"), "UNKNOWN_OWNER").await,
-        &["DiskPolicy", "claims_only"],
-    );
-    site.grow(claims_only(site.request("15Gi"))).await;
-    site.assert_sizes(15, 10, 10).await;
+        assert_mentions(
+            &site.refused(site.request("15Gi"), "UNKNOWN_OWNER").await,
+            &["DiskPolicy", "claims_only"],
+        );
+        site.grow(claims_only(site.request("15Gi"))).await;
+        site.assert_sizes(15, 10, 10).await;
+    }
+}
+
+#[tokio::test]
+async fn one_claims_request_is_not_lowered_below_what_its_operator_wants() {
+    let site = Site::new(Operator::CloudNativePg.cluster("ledger")).await;
+    site.s.resizer("*", Resizer::Absent);
+    site.cluster.declare("30Gi").await;
+    site.cluster.await_ready().await;
+
+    let lower = ResizeVolumeRequest { replace: true, ..only("ledger-1", site.request("15Gi")) };
+    let message = site.refused(lower, "SHRINK_NOT_SUPPORTED").await;
+    assert_mentions(&message, &["/ledger says 30Gi in spec.storage.size"]);
+    site.assert_untouched().await;
 }
 
 #[tokio::test]

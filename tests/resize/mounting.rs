@@ -295,3 +295,29 @@ async fn an_ephemeral_volume_grows_with_a_notice_that_its_size_ends_with_the_pod
         assert_mentions(notice(&plan, "OWNER_LEFT_ALONE"), &[&pod, "end with that pod", "other replicas"]);
     }
 }
+
+#[tokio::test]
+async fn under_a_role_that_may_not_list_deployments_a_claim_grows_and_the_plan_says_what_was_not_checked() {
+    let s = with_claims(&["uploads"]).await;
+    s.create(workload("Deployment", "blog", &["uploads"])).await;
+    await_running(&s, 1).await;
+    // A rule of no use gives this test a role of its own to take the right out of.
+    let mark = json!({"apiGroups": [s.namespace()], "resources": ["marks"], "verbs": ["get"]});
+    let rbac = json!({"extraRules": [mark]});
+    let user = s.sandbox.identity_for(&json!({"rbac": rbac})).await.user;
+    let rules = |role: &Value| role["rules"].as_array().cloned().unwrap_or_default();
+    let role = s.list("clusterrole").await.into_iter().find(|role| rules(role).contains(&mark)).unwrap();
+    let mut fewer = rules(&role);
+    fewer.retain(|rule| rule["resources"][0] != "deployments");
+    s.patch("clusterrole", role["metadata"]["name"].as_str().unwrap(), json!({"rules": fewer})).await;
+    let spec = json!({"user": user, "resourceAttributes": {"verb": "list", "group": "apps", "resource": "deployments"}});
+    let review =
+        json!({"apiVersion": "authorization.k8s.io/v1", "kind": "SubjectAccessReview", "spec": spec});
+    until("the role to change", || async { s.create(review.clone()).await["status"]["allowed"] == false })
+        .await;
+    let service = s.service().chart_value("rbac", rbac).start().await;
+
+    let plan = service.succeeded(&service.resize("uploads", "15Gi").await).await;
+    assert_mentions(notice(&plan, "OWNER_LEFT_ALONE"), &["could not check", "forbidden"]);
+    service.refused(service.request("upload", "20Gi"), Code::NotFound, "CLUSTER_NOT_FOUND").await;
+}

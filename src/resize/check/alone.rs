@@ -42,6 +42,11 @@ pub fn narrow<'a>(request: &Request, cluster: &'a Cluster) -> Result<Cow<'a, Clu
         return Err(Refusal::new(Reason::UnsafeForOwner, message).with("claim", name));
     }
 
+    let mut alone = Volume::of_claim(member.clone());
+    // An operator that wants the disk larger would undo a lower request.
+    if volume.field.is_some() && volume.declared > Some(member.disk_size()) {
+        (alone.declared, alone.field) = (volume.declared, volume.field.clone());
+    }
     let notice = format!(
         "only claim {name} grows. {id} and its other claims keep their sizes, so volume {} lists as drifted \
          and a claim that replaces this one starts small. A relative size for the whole volume counts from \
@@ -53,7 +58,7 @@ pub fn narrow<'a>(request: &Request, cluster: &'a Cluster) -> Result<Cow<'a, Clu
         owner: Owner::Claim(member.claim.clone()),
         notices: vec![notice],
         part_of: Some(VolumeRef { cluster: id.clone(), volume: volume.name.clone() }),
-        volumes: vec![Volume::of_claim(member.clone())],
+        volumes: vec![alone],
         ..cluster.clone()
     }))
 }

@@ -93,7 +93,7 @@ pub fn check_take_back(
         return Err(refuse(format!(
             "the operator would undo a lower request while {} says {declared} in {}; \
              if the operator allows it, lower that first, to a size above {capacity}",
-            intent.cluster,
+            intent.part_of.as_ref().map_or(&intent.cluster, |whole| &whole.cluster),
             volume.size_path()
         )));
     }
