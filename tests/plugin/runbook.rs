@@ -30,6 +30,23 @@ async fn a_resizer_takes_an_alert_to_its_fix_with_the_plugin() {
 }
 
 #[tokio::test]
+async fn a_resizer_takes_back_a_size_that_was_too_large() {
+    let s = with_db().await;
+    s.resizer("*", sandbox::Resizer::Absent);
+    let _service = secured(&s, &Authority::new("headroom")).await;
+    let requests = async |size| {
+        for claim in ["data-db-0", "data-db-1"] {
+            sandbox::until("the request", || async { s.requested(claim).await == size * GI }).await;
+        }
+    };
+    for (text, size) in [("headroom resize pvc/$CLAIM $SIZE", 100), ("--replace", 11)] {
+        let script = format!("{} --yes --no-wait", block(RUNBOOK, text).trim_end());
+        shell(&s, "resizer", &format!("{size}Gi")).sh(&script).await.ok();
+        requests(size).await;
+    }
+}
+
+#[tokio::test]
 async fn a_resizer_does_the_same_with_a_port_forward_and_grpcurl() {
     let s = with_db().await;
     let _service = secured(&s, &Authority::new("headroom")).await;
