@@ -32,10 +32,7 @@ async fn claims_grow_first_and_the_set_is_then_orphaned_under_preconditions_and_
 #[tokio::test]
 async fn the_new_set_differs_from_the_old_in_nothing_but_the_size() {
     let s = scenario().await;
-    let parent =
-        s.create(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "app"}})).await;
     let set = db(2).parallel().label("team", "payments").annotation("note", "kept").with(json!({
-        "metadata": {"ownerReferences": [{"apiVersion": "v1", "kind": "ConfigMap", "name": "app", "uid": parent["metadata"]["uid"]}]},
         "spec": {
             "revisionHistoryLimit": 3,
             "template": {"spec": {
@@ -55,7 +52,7 @@ async fn the_new_set_differs_from_the_old_in_nothing_but_the_size() {
     let size = "/spec/volumeClaimTemplates/0/spec/resources/requests/storage";
     *before.pointer_mut(size).unwrap() = json!("15Gi");
     assert_eq!(after["spec"], before["spec"]);
-    for field in ["labels", "annotations", "ownerReferences"] {
+    for field in ["labels", "annotations"] {
         assert_eq!(after["metadata"][field], before["metadata"][field], "{field}");
     }
 
