@@ -1,4 +1,4 @@
-//! `headroom admin`: the way out of a plan that cannot put its StatefulSet back.
+//! `headroom admin`: the way out of a plan that cannot put its StatefulSet back, or that no replica can run.
 //!
 //! These need the database itself, because the saved copy can hold secrets and never goes over gRPC.
 
@@ -9,7 +9,10 @@ use clap::{Args, Subcommand};
 
 use crate::{
     database_args::DatabaseArgs,
-    resize::{plan::PlanId, reason::Failure},
+    resize::{
+        plan::{PlanId, State},
+        reason::Failure,
+    },
     store::Store,
 };
 
@@ -34,7 +37,8 @@ pub async fn run(Admin { database, command }: Admin) -> anyhow::Result<()> {
     let (Command::SavedStatefulset { plan_id } | Command::Abandon { plan_id }) = command;
     let stored = store.plan(plan_id).await?.with_context(|| format!("there is no plan {plan_id}"))?;
     let abandon = matches!(command, Command::Abandon { .. });
-    if abandon && !stored.plan.progress.owner.turn {
+    let is_opaque = stored.opaque.is_some() && !stored.plan.state.has_ended();
+    if abandon && !stored.holds_owner_lock && !is_opaque {
         bail!(
             "plan {plan_id} is {} and has nothing to put back; CancelPlan stops an active plan",
             stored.plan.state
@@ -54,10 +58,14 @@ pub async fn run(Admin { database, command }: Admin) -> anyhow::Result<()> {
         ),
     }
     if abandon {
-        let error = store.abandon(plan_id).await?.and_then(|stored| stored.plan.progress.error);
-        match error.filter(|error| error.reason == Failure::Abandoned) {
-            Some(error) => eprintln!("{}", error.message),
-            None => bail!("plan {plan_id} got past the replacement meanwhile, and was not abandoned"),
+        let plan = store.abandon(plan_id).await?.map(|stored| stored.plan);
+        match plan.filter(|plan| plan.state == State::Failed).and_then(|plan| plan.progress.error) {
+            Some(_) if is_opaque => eprintln!(
+                "the plan is abandoned, and this release cannot tell what it had changed: check that its StatefulSet \
+                 exists, that its whenDeleted policy is as it should be, and that its operator is not paused"
+            ),
+            Some(error) if error.reason == Failure::Abandoned => eprintln!("{}", error.message),
+            _ => bail!("plan {plan_id} got past the replacement meanwhile, and was not abandoned"),
         }
     }
     Ok(())

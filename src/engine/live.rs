@@ -23,7 +23,7 @@ use crate::{
         step::{Action, Recipe, Sent},
         world::World,
     },
-    store::{Accepted, Admission, Lease, Recorded, Release, RequestKey, Store, Stored},
+    store::{Accepted, Admission, Lease, Record, Recorded, RequestKey, Store, Stored},
 };
 
 pub struct Live;
@@ -53,7 +53,7 @@ impl outside::Store for Store {
         async fn accept(admission: Admission<'_>) -> FromStore<Accepted>;
         async fn renew(lease: Lease) -> FromStore<bool>;
         async fn confirm(lease: Lease) -> FromStore<Option<Option<Cancel>>>;
-        async fn record(lease: Lease, plan: &Plan, copy: Option<&str>, then: Release) -> FromStore<Recorded>;
+        async fn record(record: Record<'_>) -> FromStore<Recorded>;
         async fn saved_statefulset(id: PlanId) -> FromStore<Option<String>>;
     }
 

@@ -19,7 +19,7 @@ use crate::{
         step::{self, Action, Recipe, Sent},
         world::World,
     },
-    store::{self, Accepted, Admission, Lease, Recorded, Release, RequestKey, Stored},
+    store::{self, Accepted, Admission, Lease, Record, Recorded, RequestKey, Stored},
 };
 
 pub trait Outside {
@@ -43,13 +43,7 @@ pub trait Store {
     async fn accept(&self, admission: Admission<'_>) -> FromStore<Accepted>;
     async fn renew(&self, lease: Lease) -> FromStore<bool>;
     async fn confirm(&self, lease: Lease) -> FromStore<Option<Option<Cancel>>>;
-    async fn record(
-        &self,
-        lease: Lease,
-        plan: &Plan,
-        copy: Option<&str>,
-        then: Release,
-    ) -> FromStore<Recorded>;
+    async fn record(&self, record: Record<'_>) -> FromStore<Recorded>;
     async fn saved_statefulset(&self, id: PlanId) -> FromStore<Option<String>>;
 }
 

@@ -172,8 +172,9 @@ impl Service {
         let mut stored =
             self.intake.store.cancel(id, cancel).await?.ok_or_else(|| not_found(&id.to_string()))?;
         if !stored.plan.state.has_ended() && stored.plan.cancel.is_none() {
+            let advice = stored.opaque_advice().unwrap_or_else(|| "try again in a moment".into());
             let message = format!(
-                "plan {id} is replacing a StatefulSet of {}, and stopping now could leave it missing; try again in a moment",
+                "plan {id} is replacing a StatefulSet of {}, and stopping now could leave it missing; {advice}",
                 stored.plan.intent.cluster
             );
             return Err(Refusal::new(Reason::PlanNotCancellable, message).with("planId", id));

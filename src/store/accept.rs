@@ -3,7 +3,12 @@
 use jiff::Timestamp;
 use sqlx::{FromRow, PgExecutor, Row, types::Json};
 
-use super::{BEGIN, Error, Store, Stored, ending, row::columns, run};
+use super::{
+    BEGIN, Error, Store, Stored, ending,
+    format::{own_format, write_progress},
+    row::columns,
+    run,
+};
 use crate::resize::{
     check::{Budget, Reservation},
     plan::{Cancel, Intent, Plan, PlanId, State},
@@ -109,12 +114,12 @@ impl Store {
             }
         }
         for &old in replaces {
-            let Some(Stored { plan: mut old, .. }) =
+            let Some(Stored { plan: mut old, opaque, holds_owner_lock, .. }) =
                 ending::lock(&mut transaction, old).await?.filter(|old| !old.plan.state.has_ended())
             else {
                 continue;
             };
-            if old.progress.owner.turn {
+            if holds_owner_lock || opaque.is_some() {
                 return Ok(Accepted::Raced);
             }
             old.cancel = Some(Cancel {
@@ -128,12 +133,12 @@ impl Store {
         let claims: Vec<_> = plan.progress.claims.iter().map(|claim| claim.uid.as_str()).collect();
         let insert = sqlx::query_as(concat!(
             "WITH claims AS (
-                 INSERT INTO active_claims SELECT uid, $1, $3, $16 FROM unnest($15::text[]) uid WHERE NOT $17 ORDER BY uid)
-             INSERT INTO plans (id, intent, namespace, cluster, kind, api_group, volume, mode, requested_by, reason,
+                 INSERT INTO active_claims SELECT uid, $1, $3, $15 FROM unnest($14::text[]) uid WHERE NOT $16 ORDER BY uid)
+             INSERT INTO plans (id, intent, namespace, cluster, kind, api_group, volume, format, mode, requested_by, reason,
                                 traceparent, state, progress, watches, rank, finish_time, due_time)
-             VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14,
+             VALUES ($1, $2, $3, $4, $5, $6, $7, ", own_format!(), ", '', $8, $9, $10, $11, $12, $13,
                      (SELECT count(*) FROM (SELECT FROM plans WHERE namespace = $3 AND finish_time IS NULL AND state <> 'waiting' LIMIT 1000) ahead),
-                     CASE WHEN $17 THEN now() END, CASE WHEN NOT $17 THEN now() END)
+                     CASE WHEN $16 THEN now() END, CASE WHEN NOT $16 THEN now() END)
              RETURNING ", columns!()
         ));
         let stored: Stored = insert
@@ -144,12 +149,11 @@ impl Store {
             .bind(&cluster.kind)
             .bind(&cluster.group)
             .bind(&plan.intent.volume)
-            .bind(plan.intent.mode.to_string())
             .bind(&plan.requested_by)
             .bind(&plan.reason)
             .bind(traceparent)
             .bind(plan.state.to_string())
-            .bind(Json(&plan.progress))
+            .bind(write_progress(&plan.progress))
             .bind(plan.watches())
             .bind(claims)
             .bind(plan.intent.target.bytes())

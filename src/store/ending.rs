@@ -5,24 +5,36 @@ use std::time::Duration;
 use jiff::Timestamp;
 use sqlx::{PgConnection, types::Json};
 
-use super::{BEGIN, Error, Store, Stored, row::columns, run};
+use super::{
+    BEGIN, Error, Opaque, Store, Stored,
+    format::{own_format, write_progress},
+    row::columns,
+    run,
+};
 use crate::resize::{
-    plan::{Cancel, Plan, PlanId, State},
+    plan::{Cancel, Plan, PlanId, Progress, State},
     reason::Failure,
     step,
 };
 
 impl Store {
     /// Ends the plan at once if it can stop where it is, and otherwise leaves that to a worker.
-    /// A plan that has ended, or is in the gap, comes back as it is, without a `cancel`.
+    /// A plan that has ended, or may have a StatefulSet to put back, comes back as it is, without a `cancel`.
     pub async fn cancel(&self, id: PlanId, cancel: Cancel) -> Result<Option<Stored>, Error> {
         self.change("cancel_plan", id, async |connection, stored| {
-            let Stored { plan, leased, .. } = &stored;
+            let Stored { plan, leased, opaque, .. } = &stored;
+            // No worker can carry out the cancel of an unreadable plan.
+            if matches!(opaque, Some(Opaque::Unreadable(_))) && !plan.state.has_ended() {
+                return match stored.holds_owner_lock {
+                    true => Ok(stored),
+                    false => finish(connection, id, State::Cancelled, None, Some(&cancel)).await,
+                };
+            }
             if plan.state.has_ended() || plan.cancel.is_some() || plan.progress.in_gap() {
                 return Ok(stored);
             }
             // A worker knows more than it has stored, so it writes the ending itself.
-            if !leased && plan.progress.can_stop() {
+            if !leased && opaque.is_none() && plan.progress.can_stop() {
                 return end(connection, Plan { cancel: Some(cancel), ..stored.plan }, State::Cancelled).await;
             }
             let query = sqlx::query_as(concat!(
@@ -34,11 +46,14 @@ impl Store {
         .await
     }
 
-    /// Fails a plan that holds its cluster's turn, with nothing put back. Any other comes back as it is.
+    /// Fails a plan that is opaque or holds its owner's lock, with nothing put back. Any other comes back as it is.
     pub async fn abandon(&self, id: PlanId) -> Result<Option<Stored>, Error> {
         self.change("abandon_plan", id, async |connection, mut stored| {
+            if stored.opaque.is_some() && !stored.plan.state.has_ended() {
+                return finish(connection, id, State::Failed, None, None).await;
+            }
             let progress = &mut stored.plan.progress;
-            if !progress.owner.turn {
+            if !stored.holds_owner_lock {
                 return Ok(stored);
             }
             let left = [
@@ -100,20 +115,29 @@ pub(super) async fn lock(connection: &mut PgConnection, id: PlanId) -> sqlx::Res
         .await
 }
 
-/// Ends a locked plan. The new epoch shuts out any worker that holds it.
+/// Ends a locked plan, which must not be opaque.
 pub(super) async fn end(connection: &mut PgConnection, mut plan: Plan, state: State) -> sqlx::Result<Stored> {
     step::close(&mut plan.progress, state, plan.cancel.as_ref(), Timestamp::now());
+    finish(connection, plan.id, state, Some(&plan.progress), plan.cancel.as_ref()).await
+}
+
+/// What is `None` stays as it was stored. The new epoch shuts out any worker that holds the plan.
+async fn finish(
+    connection: &mut PgConnection,
+    id: PlanId,
+    state: State,
+    progress: Option<&Progress>,
+    cancel: Option<&Cancel>,
+) -> sqlx::Result<Stored> {
     let query = sqlx::query_as(concat!(
         "WITH claims AS (DELETE FROM active_claims WHERE plan_id = $1)
-         UPDATE plans SET state = $2, progress = $3, cancel = $4, revision = revision + 1, update_time = now(), finish_time = now(),
-             due_time = NULL, leased = false, lease_epoch = lease_epoch + 1, holds_turn = false, saved_statefulset = NULL
+         UPDATE plans SET state = $2, progress = coalesce($3, progress), cancel = coalesce($4, cancel),
+             format = CASE WHEN $3 IS NULL THEN format ELSE ", own_format!(), " END,
+             revision = revision + 1, update_time = now(), finish_time = now(), due_time = NULL, leased = false,
+             lease_epoch = lease_epoch + 1, write_epoch = lease_epoch + 1, holds_turn = false, saved_statefulset = NULL
          WHERE id = $1 RETURNING ", columns!()
     ));
-    query
-        .bind(plan.id)
-        .bind(state.to_string())
-        .bind(Json(&plan.progress))
-        .bind(plan.cancel.as_ref().map(Json))
-        .fetch_one(connection)
-        .await
+    let query =
+        query.bind(id).bind(state.to_string()).bind(progress.map(write_progress)).bind(cancel.map(Json));
+    query.fetch_one(connection).await
 }

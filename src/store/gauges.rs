@@ -1,5 +1,7 @@
 //! The figures about all plans that go into the metrics.
 
+use jiff::Timestamp;
+
 use super::{Error, Store, run};
 use crate::telemetry::PlanGauges;
 
@@ -12,10 +14,9 @@ impl Store {
              LEFT JOIN (SELECT state, count(*) AS plans FROM plans GROUP BY state) AS counts USING (state)",
         );
         let waits = sqlx::query_as(
-            "SELECT progress #>> '{waiting,reason}', count(*),
-                    greatest(0, extract(epoch FROM now() - min((progress #>> '{waiting,since}')::timestamptz)))::bigint
-             FROM plans WHERE finish_time IS NULL AND state = 'waiting' AND progress #>> '{waiting,reason}' IS NOT NULL
-             GROUP BY 1",
+            "SELECT waiting ->> 'reason', count(*), min(waiting ->> 'since')
+             FROM plans, coalesce(progress #> '{exact,waiting}', progress -> 'waiting') AS waiting
+             WHERE finish_time IS NULL AND state = 'waiting' AND waiting ->> 'reason' IS NOT NULL GROUP BY 1",
         );
         let singles = sqlx::query_as(
             r#"SELECT (SELECT count(*) FROM plans WHERE finish_time > now() - interval '1 hour' AND state = 'failed'),
@@ -26,9 +27,14 @@ impl Store {
         let read = async {
             let (failed_last_hour, overdue_seconds, statefulsets_missing) =
                 singles.fetch_one(&self.pool).await?;
+            // Parsed here, since a cast would fail the whole statement on one unreadable plan.
+            let longest = |(reason, count, since): (String, i64, Option<String>)| {
+                let age = since.and_then(|text| Some(Timestamp::now().duration_since(text.parse().ok()?)));
+                (reason, count, age.map_or(0, |age| age.as_secs().max(0)))
+            };
             Ok(PlanGauges {
                 by_state: by_state.fetch_all(&self.pool).await?,
-                waits: waits.fetch_all(&self.pool).await?,
+                waits: waits.fetch_all(&self.pool).await?.into_iter().map(longest).collect(),
                 failed_last_hour,
                 overdue_seconds,
                 statefulsets_missing,

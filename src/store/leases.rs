@@ -4,7 +4,12 @@ use std::time::Duration;
 
 use sqlx::{FromRow, Row, types::Json};
 
-use super::{Error, Store, Stored, row::columns, run};
+use super::{
+    Error, Opaque, Store, Stored,
+    format::{own_format, write_progress},
+    row::columns,
+    run,
+};
 use crate::resize::plan::{Cancel, Mode, Plan, PlanId, Waiting};
 
 #[derive(Clone, Copy, Debug)]
@@ -16,8 +21,7 @@ pub struct Lease {
 
 pub struct Leased {
     pub lease: Lease,
-    /// An error if this release cannot read it.
-    pub plan: Result<Plan, sqlx::Error>,
+    pub plan: Result<Plan, Opaque>,
     pub traceparent: Option<String>,
 }
 
@@ -28,6 +32,18 @@ pub struct Reach {
     pub modes: Vec<Mode>,
     /// Empty means all.
     pub namespaces: Vec<String>,
+}
+
+/// One write of a plan's state and progress.
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    pub lease: Lease,
+    /// Counts the writes of this lease from 1, and every try at each.
+    pub sequence: i64,
+    pub plan: &'a Plan,
+    /// A StatefulSet that is about to be deleted.
+    pub copy: Option<&'a str>,
+    pub release: Release,
 }
 
 /// What becomes of the lease when a plan is recorded.
@@ -46,13 +62,19 @@ pub enum Recorded {
     },
     /// Another plan holds the cluster's turn. Nothing was stored.
     TurnTaken,
+    /// Also the answer to a write that a later one has overtaken, for which nobody still waits.
     LeaseLost,
 }
 
 macro_rules! within_reach {
     () => {
-        "finish_time IS NULL AND (mode = ANY($1) OR holds_turn OR cancel IS NOT NULL)
-         AND (cardinality($2::text[]) = 0 OR namespace = ANY($2)) AND id <> ALL($3)"
+        concat!(
+            "finish_time IS NULL AND format <= ",
+            own_format!(),
+            "
+             AND (intent ->> 'mode' = ANY($1) OR holds_turn OR cancel IS NOT NULL)
+             AND (cardinality($2::text[]) = 0 OR namespace = ANY($2)) AND id <> ALL($3)"
+        )
     };
 }
 
@@ -76,6 +98,7 @@ impl Store {
                  SELECT id AS due_id FROM plans WHERE ", within_reach!(), " AND due_time <= now()
                  ORDER BY holds_turn DESC, rank, due_time LIMIT $4 FOR NO KEY UPDATE SKIP LOCKED)
              UPDATE plans SET leased = true, woken = false, lease_epoch = lease_epoch + 1, due_time = now() + make_interval(secs => $5),
+                 write_epoch = lease_epoch + 1, write_sequence = 0,
                  state = CASE state WHEN 'pending' THEN 'running' ELSE state END, revision = revision + (state = 'pending')::int
              FROM due WHERE id = due_id RETURNING lease_epoch, traceparent, ", columns!()
         ));
@@ -88,11 +111,8 @@ impl Store {
             .bind(length.as_secs_f64());
         let query = query.try_map(|row| {
             let lease = Lease { id: row.try_get("id")?, epoch: row.try_get("lease_epoch")?, length };
-            Ok(Leased {
-                lease,
-                plan: Stored::from_row(&row).map(|stored| stored.plan),
-                traceparent: row.try_get("traceparent")?,
-            })
+            let Stored { plan, opaque, .. } = Stored::from_row(&row)?;
+            Ok(Leased { lease, plan: opaque.map_or(Ok(plan), Err), traceparent: row.try_get("traceparent")? })
         });
         run("lease_plans", query.fetch_all(&self.pool)).await
     }
@@ -107,7 +127,7 @@ impl Store {
         Ok(run::<Option<f64>>("next_due", query.fetch_one(&self.pool)).await?.map(seconds))
     }
 
-    /// False if the lease is lost.
+    /// False if the lease is lost. It needs no sequence number: one that comes late changes no plan.
     pub async fn renew(&self, lease: Lease) -> Result<bool, Error> {
         let query = sqlx::query(
             "UPDATE plans SET due_time = now() + make_interval(secs => $3) WHERE id = $1 AND lease_epoch = $2 AND leased",
@@ -125,30 +145,28 @@ impl Store {
         Ok(found.map(|cancel| cancel.map(|json| json.0)))
     }
 
-    /// Stores the plan's state and progress, and with them a StatefulSet that is about to be deleted.
     pub async fn record(
         &self,
-        lease: Lease,
-        plan: &Plan,
-        copy: Option<&str>,
-        release: Release,
+        Record { lease, sequence, plan, copy, release }: Record<'_>,
     ) -> Result<Recorded, Error> {
-        let query = sqlx::query_scalar(
+        let query = sqlx::query_scalar(concat!(
             "WITH plan AS (
                  UPDATE plans SET state = $3, progress = $4, watches = $5, holds_turn = $6, leased = $9,
+                     format = ", own_format!(), ", mode = '', write_sequence = $13,
                      saved_statefulset = CASE WHEN $7 THEN coalesce($8, saved_statefulset) END,
                      due_time = CASE WHEN woken AND NOT $9 AND $10::float8 IS NOT NULL THEN now() ELSE now() + make_interval(secs => $10) END,
                      finish_time = CASE WHEN $10 IS NULL THEN now() END,
                      revision = revision + ((state, progress) <> ($3, $4))::int,
                      update_time = CASE WHEN (state, progress) <> ($3, $4) THEN now() ELSE update_time END
-                 WHERE id = $1 AND lease_epoch = $2 AND leased RETURNING id, namespace, cancel, finish_time
+                 WHERE id = $1 AND lease_epoch = $2 AND leased AND write_sequence < $13
+                 RETURNING id, namespace, cancel, finish_time
              ), freed AS (
                  DELETE FROM active_claims WHERE plan_id = (SELECT id FROM plan WHERE finish_time IS NOT NULL)
              ), pinned AS (
                  INSERT INTO active_claims SELECT uid, id, namespace, $12 FROM plan, unnest($11::text[]) uid
                  WHERE finish_time IS NULL ON CONFLICT DO NOTHING
              ) SELECT cancel FROM plan",
-        );
+        ));
         let progress = &plan.progress;
         let due_in = match release {
             Release::Keep => Some(lease.length),
@@ -159,15 +177,16 @@ impl Store {
             .bind(lease.id)
             .bind(lease.epoch)
             .bind(plan.state.to_string())
-            .bind(Json(progress))
+            .bind(write_progress(progress))
             .bind(plan.watches())
-            .bind(progress.owner.turn)
+            .bind(progress.holds_owner_lock())
             .bind(progress.needs_copy())
             .bind(copy)
             .bind(matches!(release, Release::Keep))
             .bind(due_in.map(|delay| delay.as_secs_f64()))
             .bind(progress.claims.iter().map(|claim| claim.uid.as_str()).collect::<Vec<_>>())
-            .bind(plan.intent.target.bytes());
+            .bind(plan.intent.target.bytes())
+            .bind(sequence);
         let recorded = match run::<Option<Option<Json<Cancel>>>>(
             "record_plan",
             query.fetch_optional(&self.pool),
@@ -187,7 +206,8 @@ impl Store {
     pub async fn set_aside(&self, lease: Lease, waiting: &Waiting, delay: Duration) -> Result<(), Error> {
         let query = sqlx::query(
             "UPDATE plans SET state = 'waiting', leased = false, due_time = now() + make_interval(secs => $4),
-                 progress = CASE WHEN progress #> '{waiting,reason}' = $3 -> 'reason' THEN progress
+                 progress = CASE WHEN jsonb_typeof(progress) <> 'object' OR progress #> '{waiting,message}' = $3 -> 'message' THEN progress
+                                 WHEN jsonb_typeof(progress -> 'exact') = 'object' THEN (progress #- '{exact,waiting}') || jsonb_build_object('waiting', $3)
                                  ELSE progress || jsonb_build_object('waiting', $3) END,
                  revision = revision + 1, update_time = now()
              WHERE id = $1 AND lease_epoch = $2 AND leased",

@@ -4,6 +4,7 @@
 mod accept;
 mod connect;
 mod ending;
+mod format;
 mod gauges;
 mod leases;
 mod lookups;
@@ -19,9 +20,9 @@ use std::{
 
 pub use self::{
     accept::{Accepted, Admission, RequestKey},
-    leases::{Lease, Leased, Reach, Recorded, Release},
+    leases::{Lease, Leased, Reach, Record, Recorded, Release},
     read::{PlanFilter, PlanSubject},
-    row::Stored,
+    row::{Opaque, Stored},
     signals::Signals,
 };
 use crate::{
@@ -67,7 +68,7 @@ impl From<Error> for Refusal {
         match *error.source {
             sqlx::Error::ColumnDecode { .. } => Self::new(
                 Reason::InternalError,
-                "a stored plan cannot be read by this release; see the server's log",
+                "the database holds something that this release cannot read; see the server's log",
             ),
             _ => {
                 Self::new(Reason::PostgresUnavailable, "Postgres is unavailable; send the same request again")

@@ -3,13 +3,13 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use jiff::Timestamp;
-use sqlx::{QueryBuilder, types::Json};
+use sqlx::QueryBuilder;
 
 use super::{Error, Store, Stored, row::columns, run};
 use crate::resize::{
     cluster::ClusterRef,
     objects::StatefulSet,
-    plan::{PlanId, Progress, State},
+    plan::{PlanId, State},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -113,17 +113,17 @@ impl Store {
         namespace: &str,
     ) -> Result<BTreeMap<String, Vec<Arc<StatefulSet>>>, Error> {
         let query = sqlx::query_as(
-            "SELECT namespace, progress FROM plans WHERE holds_turn AND $1 IN ('', namespace)",
+            r#"SELECT namespace, saved FROM plans, jsonb_path_query(progress, '$.owner.replacements[*] ? (@.stage != "done").set') AS saved
+               WHERE holds_turn AND $1 IN ('', namespace)"#,
         )
         .bind(namespace);
         let rows: Vec<(String, serde_json::Value)> = run("list_gaps", query.fetch_all(&self.pool)).await?;
-        let mut ghosts = BTreeMap::<_, Vec<_>>::new();
-        for (namespace, progress) in rows {
+        let mut sets = BTreeMap::<_, Vec<_>>::new();
+        for (namespace, set) in rows {
             // One unreadable plan must not break every listing.
-            let progress: Progress = serde_json::from_value(progress).unwrap_or_default();
-            ghosts.entry(namespace).or_default().extend(progress.ghosts());
+            sets.entry(namespace).or_default().extend(serde_json::from_value::<Arc<StatefulSet>>(set).ok());
         }
-        Ok(ghosts)
+        Ok(sets)
     }
 
     /// Oldest first, each with its volume.
@@ -134,16 +134,19 @@ impl Store {
         let (namespaces, names): (Vec<_>, Vec<_>) =
             clusters.iter().map(|id| (id.namespace.as_str(), id.name.as_str())).unzip();
         let query = sqlx::query_as(
-            "SELECT coalesce(intent->'part_of', intent)->'cluster', coalesce(intent#>>'{part_of,volume}', volume), id FROM plans
+            "SELECT coalesce(intent#>'{part_of,cluster}',
+                             jsonb_build_object('namespace', namespace, 'name', cluster, 'kind', kind, 'group', api_group)),
+                    coalesce(intent#>>'{part_of,volume}', volume), id FROM plans
              WHERE finish_time IS NULL AND namespace = ANY($1)
                AND (namespace, coalesce(intent#>>'{part_of,cluster,name}', cluster)) IN (SELECT * FROM unnest($1::text[], $2::text[]))
              ORDER BY create_time",
         );
-        let rows: Vec<(Json<ClusterRef>, String, PlanId)> =
+        let rows: Vec<(serde_json::Value, String, PlanId)> =
             run("list_active", query.bind(namespaces).bind(names).fetch_all(&self.pool)).await?;
         let mut ids = BTreeMap::<_, Vec<_>>::new();
         for (cluster, volume, id) in rows {
-            ids.entry(cluster.0).or_default().push((volume, id));
+            let cluster = serde_json::from_value::<ClusterRef>(cluster).unwrap_or_default();
+            ids.entry(cluster).or_default().push((volume, id));
         }
         Ok(ids)
     }

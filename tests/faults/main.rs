@@ -9,6 +9,7 @@ mod overload;
 mod pooler;
 mod replicas;
 mod stalls;
+mod stored;
 
 use std::{collections::BTreeMap, ops::Deref};
 

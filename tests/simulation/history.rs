@@ -55,6 +55,7 @@ enum Event {
     Task(usize),
     Actor(usize),
     Landing(usize),
+    LateRecord(usize),
     Lease(usize),
     Request(usize),
     Calm,
@@ -148,6 +149,11 @@ impl History {
         self.tasks.iter().enumerate().for_each(|(index, task)| offer(task.process.due(), Event::Task(index)));
         world.due.iter().enumerate().for_each(|(index, time)| offer(*time, Event::Actor(index)));
         world.flights.iter().enumerate().for_each(|(index, (time, _))| offer(*time, Event::Landing(index)));
+        world
+            .late_records
+            .iter()
+            .enumerate()
+            .for_each(|(index, (time, _))| offer(*time, Event::LateRecord(index)));
         self.requests.iter().enumerate().for_each(|(index, time)| offer(*time, Event::Request(index)));
         for (index, row) in world.store.rows.iter().enumerate() {
             offer(row.due.max(world.store.down_until), Event::Lease(index));
@@ -191,6 +197,10 @@ impl History {
             Event::Landing(index) => {
                 let (_, write) = world.flights.swap_remove(index);
                 world.land_late(&write);
+            }
+            Event::LateRecord(index) => {
+                let (_, arrive) = world.late_records.swap_remove(index);
+                arrive(&mut world);
             }
             Event::Lease(index) => {
                 let (lease, plan) = world.store.lease(index, LEASE, now);

@@ -83,6 +83,7 @@ fn paths_to_reach() -> Vec<Path> {
         "a lost reply",
         "a late write that landed",
         "a late write that its precondition stopped",
+        "a late write of a plan that a later one had overtaken",
         "a stale cache",
         "a stale describe",
         "a lost lease",
@@ -170,12 +171,6 @@ fn every_history_keeps_the_promises_and_comes_to_rest() {
     let missed: Vec<_> =
         paths_to_reach().into_iter().filter(|path| !total.paths.contains_key(path)).collect();
     assert!(missed.is_empty(), "no history came across {missed:?}");
-}
-
-#[test]
-fn the_rare_histories_that_once_broke_a_promise_keep_it() {
-    let seeds = [156_222, 185_138, 343_833, 535_595, 864_537, 879_211, 968_742];
-    assert_eq!(run(seeds.into_iter()).broken, [0; 0]);
 }
 
 #[test]

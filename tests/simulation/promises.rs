@@ -220,7 +220,7 @@ impl World {
         }
     }
 
-    /// Called once a worker has stored a plan's end.
+    /// Called once a plan's end is stored, whoever stored it.
     pub fn check_ending(&mut self, index: usize) {
         let row = &self.store.rows[index];
         let (plan, facts) = (&row.plan, &self.facts);
@@ -252,7 +252,15 @@ impl World {
         };
         assert!(true_failure, "failed with {:?}", progress.error);
 
-        // Space that was bought is handed to Kubernetes, where that is Headroom's to do.
+        let notices = progress.notices.iter().map(|notice| Path::Noticed(notice.reason));
+        self.paths.extend(notices.chain(failure.map(Path::Failed)).chain([Path::ended(plan.state)]));
+    }
+
+    /// Space that a plan bought is handed to Kubernetes, where that is Headroom's to do.
+    pub fn check_hand_over(&self, index: usize) {
+        let (plan, facts) = (&self.store.rows[index].plan, &self.facts);
+        let progress = &plan.progress;
+        let exists = |uid: &String| self.api.find(|claim: &Claim| claim.meta.uid == *uid);
         if !facts.ever_deleted && !facts.obstructed && progress.owner.step != OwnerStep::Delegate {
             for pinned in progress.claims.iter().filter(|claim| claim.state != ClaimState::Failed) {
                 let Some(claim) = exists(&pinned.uid) else { continue };
@@ -267,9 +275,6 @@ impl World {
                 );
             }
         }
-
-        let notices = progress.notices.iter().map(|notice| Path::Noticed(notice.reason));
-        self.paths.extend(notices.chain(failure.map(Path::Failed)).chain([Path::ended(plan.state)]));
     }
 
     /// The only waits that outlast the faults come of what a person did around a pause. Checks that

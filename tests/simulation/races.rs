@@ -182,3 +182,50 @@ fn a_size_that_the_plan_put_back_itself_is_not_blamed_on_others_after_a_crash() 
     let notices = history.world().store.rows[0].plan.progress.notices.clone();
     assert!(notices.iter().any(|notice| notice.message.contains("denied by a webhook")), "{notices:?}");
 }
+
+#[test]
+fn a_write_of_the_plan_that_arrives_in_the_gap_does_not_erase_the_copy() {
+    let mut history = resizing(Setup::PLAIN);
+    history.run_up_to("probe");
+    stop(&history, Actor::Collector, 3);
+    history.world().delay = Some(("record", 2 * SECOND));
+    history.run_until(|world| world.paths.contains(&Path::Wrote("delete")));
+    assert_eq!(history.world().late_records.len(), 1);
+    history.run_until(|world| world.late_records.is_empty());
+    history.crash();
+    history.finish();
+    assert_eq!(states(&history), [State::Succeeded]);
+}
+
+#[test]
+fn a_delete_that_lands_after_the_step_was_given_up_has_every_shard_replaced_and_the_operator_unpaused() {
+    let mut history = resizing(Setup { sets: &[NAME, "db-b"], ..PAUSABLE });
+    history.world().delay = Some(("delete", 10 * SECOND));
+    history.run_until(|world| !world.flights.is_empty());
+    let until = history.world().now + 11 * SECOND;
+    history.world().enforce(Rule::FreezeOwners, until);
+    history.run_until(|world| waits(world, 0, Blocker::KubernetesRefused));
+    assert!(!history.world().flights.is_empty(), "the delete landed before the plan gave up");
+    history.finish();
+    let sizes: Vec<_> = history.world().sets().iter().map(|set| set.templates[0].size.gib()).collect();
+    assert_eq!((states(&history), is_paused(&history), sizes), (vec![State::Succeeded], false, vec![15, 15]));
+}
+
+#[test]
+fn a_cancelled_plan_hands_over_its_disk_although_someone_elses_later_modification_failed() {
+    let mut history = resizing(Setup { mode: Mode::Ebs, ..Setup::PLAIN });
+    history.run_until(|world| waits(world, 0, Blocker::EbsModifying));
+    {
+        let world = &mut *history.world();
+        world.cancel(0);
+        // No worker sees the disk between the two modifications.
+        world.advance(world.now + 20 * SECOND);
+        let disk = world.api.get::<Claim>("data-db-0").unwrap().bound_to.clone().unwrap();
+        world.modify_volume(&disk, 20, None).unwrap();
+        world.ebs.volumes.get_mut(&disk).unwrap().growths[1].fails = true;
+        world.advance(world.now + 120 * SECOND);
+    }
+    history.finish();
+    assert_eq!(states(&history), [State::Cancelled]);
+    assert_eq!(history.world().api.get::<Claim>("data-db-0").unwrap().capacity.gib(), 15);
+}

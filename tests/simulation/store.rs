@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use super::{
     process::Process,
-    world::{Millis, NEVER, Path, World, millis, timestamp},
+    world::{Millis, NEVER, Path, SECOND, World, millis, timestamp},
 };
 use crate::{
     engine::outside::{self, FromStore},
@@ -16,7 +16,7 @@ use crate::{
         reason::Blocker,
         step,
     },
-    store::{Accepted, Admission, Error, Lease, Recorded, Release, RequestKey, Stored},
+    store::{Accepted, Admission, Error, Lease, Record, Recorded, Release, RequestKey, Stored},
 };
 
 pub const LEASE: Duration = Duration::from_secs(15);
@@ -27,6 +27,7 @@ pub struct Row {
     /// While it is leased, when the lease runs out.
     pub due: Millis,
     epoch: i64,
+    sequence: i64,
     leased: bool,
     woken: bool,
 }
@@ -76,6 +77,7 @@ impl Store {
     pub fn lease(&mut self, index: usize, length: Duration, now: Millis) -> (Lease, Plan) {
         let row = &mut self.rows[index];
         (row.leased, row.woken, row.epoch, row.due) = (true, false, row.epoch + 1, now + millis(length));
+        row.sequence = 0;
         if row.plan.state == State::Pending {
             row.plan.state = State::Running;
         }
@@ -152,23 +154,35 @@ impl World {
         let plan = Plan { id: PlanId::from_u128(new as u128), ..plan.clone() };
         trace!(self, "plan {new} takes {} to {}", plan.intent.volume, plan.intent.target);
         let due = if plan.state.has_ended() { NEVER } else { self.now };
-        self.store.rows.push(Row { plan, copy: None, due, epoch: 0, leased: false, woken: false });
+        self.store.rows.push(Row {
+            plan,
+            copy: None,
+            due,
+            epoch: 0,
+            sequence: 0,
+            leased: false,
+            woken: false,
+        });
         self.store.follow_claims(new);
         Accepted::Stored(Box::new(self.store.stored(new)))
     }
 
-    fn record(&mut self, lease: Lease, plan: &Plan, copy: Option<&str>, release: Release) -> Recorded {
+    pub fn record(&mut self, Record { lease, sequence, plan, copy, release }: Record<'_>) -> Recorded {
         let (now, own) = (self.now, index(lease.id));
         let locks = |(index, other): (usize, &Plan)| {
             index != own && other.intent.cluster == plan.intent.cluster && other.progress.holds_owner_lock()
         };
         let locked = plan.progress.holds_owner_lock() && self.store.active().any(locks);
         let Some(row) = self.held(lease) else { return Recorded::LeaseLost };
+        if row.sequence >= sequence {
+            self.meet("a late write of a plan that a later one had overtaken");
+            return Recorded::LeaseLost;
+        }
         if locked {
             self.meet("a taken turn");
             return Recorded::TurnTaken;
         }
-        (row.plan.state, row.plan.progress) = (plan.state, plan.progress.clone());
+        (row.plan.state, row.plan.progress, row.sequence) = (plan.state, plan.progress.clone(), sequence);
         row.copy = copy.map(String::from).or(row.copy.take()).filter(|_| plan.progress.needs_copy());
         (row.leased, row.due) = match release {
             Release::Keep => (true, now + millis(lease.length)),
@@ -190,8 +204,26 @@ impl World {
         }
         if plan.state.has_ended() {
             self.check_ending(own);
+            self.check_hand_over(own);
         }
         Recorded::Done { cancel }
+    }
+
+    /// Says whether the write is to time out, and to arrive later.
+    fn holds_back(&mut self, Record { lease, sequence, plan, copy, release }: Record<'_>) -> bool {
+        let delay = match self.delay.take_if(|(name, _)| *name == "record") {
+            Some((_, delay)) => delay,
+            None if self.chance(self.odds.postgres) => {
+                [300, 20 * SECOND].map(|most| self.rng.i64(1..most))[self.rng.usize(..2)]
+            }
+            None => return false,
+        };
+        let (plan, copy) = (plan.clone(), copy.map(String::from));
+        let arrive = move |world: &mut Self| {
+            world.record(Record { lease, sequence, plan: &plan, copy: copy.as_deref(), release })
+        };
+        self.late_records.push((self.now + delay, Box::new(arrive)));
+        true
     }
 
     pub fn cancel(&mut self, index: usize) {
@@ -202,7 +234,8 @@ impl World {
         }
         trace!(self, "cancel plan {index}");
         if !row.leased && row.plan.progress.can_stop() {
-            return self.end_at_once(index);
+            self.end_at_once(index);
+            return self.check_hand_over(index);
         }
         (row.plan.cancel, row.woken) = (Some(cancellation(now)), true);
         if !row.leased {
@@ -218,9 +251,12 @@ impl World {
         step::close(&mut plan.progress, plan.state, plan.cancel.as_ref(), timestamp(self.now));
         (*due, *epoch, *leased, *copy) = (NEVER, *epoch + 1, false, None);
         self.store.follow_claims(index);
-        self.paths.insert(Path::ended(State::Cancelled));
+        self.check_ending(index);
     }
 }
+
+/// A write of a plan whose worker has given up on it.
+pub type LateRecord = Box<dyn FnOnce(&mut World) -> Recorded>;
 
 pub fn cancellation(now: Millis) -> Cancel {
     Cancel { by: "someone".into(), reason: String::new(), time: timestamp(now) }
@@ -288,14 +324,12 @@ impl outside::Store for Process {
         self.ask(|world| world.held(lease).map(|row| row.plan.cancel.clone())).await
     }
 
-    async fn record(
-        &self,
-        lease: Lease,
-        plan: &Plan,
-        copy: Option<&str>,
-        then: Release,
-    ) -> FromStore<Recorded> {
-        self.ask(|world| world.record(lease, plan, copy, then)).await
+    async fn record(&self, record: Record<'_>) -> FromStore<Recorded> {
+        if !self.world().holds_back(record) {
+            return self.ask(|world| world.record(record)).await;
+        }
+        self.pass(0).await;
+        Err(Error::unavailable())
     }
 
     async fn saved_statefulset(&self, id: PlanId) -> FromStore<Option<String>> {

@@ -1,6 +1,9 @@
 //! One suite for two stores, so that what the simulation shows also holds on Postgres.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicI64, Ordering},
+    time::Duration,
+};
 
 use sandbox::Sandbox;
 
@@ -16,7 +19,7 @@ use crate::{
         check::Budget,
         plan::{Mode, Plan, PlanId, State},
     },
-    store::{self, Accepted, Admission, Lease, Reach, Recorded, Release, RequestKey},
+    store::{self, Accepted, Admission, Lease, Reach, Record, Recorded, Release, RequestKey},
 };
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -44,8 +47,10 @@ trait Subject: Store {
         leased
     }
 
-    async fn write(&self, lease: Lease, plan: &Plan, copy: Option<&str>, then: Release) -> Recorded {
-        self.record(lease, plan, copy, then).await.unwrap()
+    async fn write(&self, lease: Lease, plan: &Plan, copy: Option<&str>, release: Release) -> Recorded {
+        static WRITES: AtomicI64 = AtomicI64::new(1);
+        let sequence = WRITES.fetch_add(1, Ordering::Relaxed);
+        self.record(Record { lease, sequence, plan, copy, release }).await.unwrap()
     }
 
     async fn reserved(&self) -> Vec<String> {
@@ -161,6 +166,7 @@ for_both_stores! {
     a_plan_that_is_handed_back_is_due_only_when_woken,
     one_plan_of_a_cluster_holds_the_owners_lock,
     the_saved_statefulset_is_kept_for_as_long_as_the_plan_needs_it,
+    a_write_that_a_later_one_of_its_lease_has_overtaken_changes_nothing,
     a_replaced_plan_ends_and_its_worker_is_shut_out,
     a_plan_in_the_gap_is_neither_replaced_nor_cancelled,
     a_cancel_ends_an_idle_plan_and_is_left_to_the_worker_of_a_leased_one,
@@ -266,6 +272,21 @@ async fn the_saved_statefulset_is_kept_for_as_long_as_the_plan_needs_it(store: &
 
     store.write(lease, &plan, None, Release::Keep).await;
     assert_eq!(store.saved_statefulset(plan.id).await.unwrap(), None);
+}
+
+async fn a_write_that_a_later_one_of_its_lease_has_overtaken_changes_nothing(store: &impl Subject) {
+    let (lease, plan) = store.leased("a").await;
+    let (saved, release) = (in_gap(&plan), Release::After(Duration::ZERO));
+    let first = Record { lease, sequence: 1, plan: &plan, copy: None, release: Release::Keep };
+    store.record(Record { sequence: 2, plan: &saved, copy: Some("copy"), ..first }).await.unwrap();
+
+    assert!(matches!(store.record(first).await.unwrap(), Recorded::LeaseLost));
+    assert_eq!(store.saved_statefulset(plan.id).await.unwrap().as_deref(), Some("copy"));
+
+    // The next lease counts from 1 again.
+    store.record(Record { sequence: 3, plan: &saved, release, ..first }).await.unwrap();
+    let (lease, _) = store.lease_due(LEASE).await.remove(0);
+    assert!(matches!(store.record(Record { lease, ..first }).await.unwrap(), Recorded::Done { .. }));
 }
 
 async fn a_replaced_plan_ends_and_its_worker_is_shut_out(store: &impl Subject) {

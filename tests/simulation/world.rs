@@ -17,7 +17,7 @@ use super::{
     ebs::Ebs,
     promises::Facts,
     setup::Setup,
-    store::Store,
+    store::{LateRecord, Store},
     writes::{Admission, Write},
 };
 use crate::{
@@ -125,6 +125,7 @@ pub struct World {
     pub successors: Vec<Arc<StatefulSet>>,
     /// Writes whose sender has given up on them, and when they land.
     pub flights: Vec<(Millis, Write)>,
+    pub late_records: Vec<(Millis, LateRecord)>,
     /// When each actor next looks, and until when it is down.
     pub due: [Millis; ACTORS.len()],
     pub down_until: [Millis; ACTORS.len()],
@@ -136,7 +137,7 @@ pub struct World {
     pub about_to: Option<&'static str>,
     /// Makes the next live look take so long between its two reads.
     pub slow_look: Option<Millis>,
-    /// Makes the next write with this name land so much later.
+    /// Makes the next write with this name, or with `record` the next one of a plan, land so much later.
     pub delay: Option<(&'static str, Millis)>,
 }
 
@@ -157,6 +158,7 @@ impl World {
             calls: Vec::new(),
             successors: Vec::new(),
             flights: Vec::new(),
+            late_records: Vec::new(),
             due: [NEVER; ACTORS.len()],
             down_until: [0; ACTORS.len()],
             owned_since: BTreeMap::new(),

@@ -26,6 +26,14 @@ pub fn assess(
     takes_plans: bool,
     now: Timestamp,
 ) -> Result<Assessment, Refusal> {
+    if let Some((rival, advice)) = rivals.iter().find_map(|rival| Some((&rival.plan, rival.opaque_advice()?)))
+    {
+        let message = format!(
+            "plan {} is active on volume {} of {}, but {advice}",
+            rival.id, intent.volume, intent.cluster
+        );
+        return Err(Refusal::new(Reason::PlanInProgress, message).with("planId", rival.id));
+    }
     // Only a plan that was made with `replace` lowers a request.
     let must_lower =
         request.replace && volume.members.iter().any(|member| member.can_be_lowered_to(intent.target));

@@ -12,7 +12,7 @@ use crate::{
         plan::{Plan, Waiting},
         reason::Blocker,
     },
-    store::{Lease, Leased, Reach, Store},
+    store::{Lease, Leased, Opaque, Reach, Store},
     telemetry,
 };
 
@@ -82,13 +82,13 @@ fn span(lease: Lease, traceparent: Option<&str>) -> tracing::Span {
 }
 
 /// Sets aside a plan that cannot be read or whose worker panics, so that it starves no other.
-async fn contain(store: Store, lease: Lease, work: sqlx::Result<impl Future<Output = ()>>) {
+async fn contain(store: Store, lease: Lease, work: Result<impl Future<Output = ()>, Opaque>) {
     let problem = match work {
         Ok(work) => match AssertUnwindSafe(work).catch_unwind().await {
             Ok(()) => return,
             Err(_) => "a worker panicked on this plan".to_owned(),
         },
-        Err(error) => format!("this release cannot read the stored plan ({error})"),
+        Err(opaque) => opaque.to_string(),
     };
     tracing::error!(problem, "setting a plan aside");
     let message =

@@ -1,13 +1,16 @@
 //! A worker's hold on one plan.
 
-use std::time::Duration;
+use std::{
+    sync::atomic::{AtomicI64, Ordering},
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 
 use crate::{
     engine::outside::{Clock, Outside, Store},
     resize::plan::{Cancel, Plan},
-    store::{self, Lease, Recorded, Release},
+    store::{self, Lease, Record, Recorded, Release},
 };
 
 /// The least that a worker waits before each further try at storing a plan.
@@ -31,6 +34,7 @@ pub struct Tenure<'a, O: Outside> {
     /// In this process's uptime, counted from before each renewal was sent.
     held_until: Mutex<Duration>,
     recorded: Mutex<Duration>,
+    writes: AtomicI64,
 }
 
 impl<'a, O: Outside> Tenure<'a, O> {
@@ -38,7 +42,7 @@ impl<'a, O: Outside> Tenure<'a, O> {
         let now = clock.uptime();
         // Some of the lease went by on its way here.
         let held_until = Mutex::new(now + lease.length * 2 / 3);
-        Self { store, clock, lease, held_until, recorded: Mutex::new(now) }
+        Self { store, clock, lease, held_until, recorded: Mutex::new(now), writes: AtomicI64::new(0) }
     }
 
     pub fn unrecorded_for(&self) -> Duration {
@@ -93,7 +97,9 @@ impl<'a, O: Outside> Tenure<'a, O> {
         let sent = self.clock.uptime();
         let mut delays = RETRY_DELAYS.into_iter();
         let recorded = loop {
-            match (self.store.record(self.lease, plan, copy, release).await, delays.next()) {
+            let sequence = self.writes.fetch_add(1, Ordering::Relaxed) + 1;
+            let record = Record { lease: self.lease, sequence, plan, copy, release };
+            match (self.store.record(record).await, delays.next()) {
                 (Err(_), Some(delay)) => self.clock.sleep(delay + self.clock.jitter(delay)).await,
                 (result, _) => break result?,
             }

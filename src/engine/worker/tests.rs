@@ -19,7 +19,7 @@ use crate::{
         reason::Blocker,
         size::Size,
     },
-    store::{PlanFilter, Reach, Recorded, Release, Store},
+    store::{PlanFilter, Reach, Record, Recorded, Release, Store},
 };
 
 const LEASE: Duration = Duration::from_secs(60);
@@ -63,7 +63,12 @@ async fn finish(store: &Store, workers: u16, count: i32, doomed: &'static str) {
         async move {
             assert_ne!(plan.reason, doomed, "on purpose");
             plan.state = State::Succeeded;
-            done.send(store.record(lease, &plan, None, Release::Ended).await).unwrap();
+            done.send(
+                store
+                    .record(Record { lease, sequence: 1, plan: &plan, copy: None, release: Release::Ended })
+                    .await,
+            )
+            .unwrap();
         }
     });
     let counting = async {

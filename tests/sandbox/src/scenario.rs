@@ -24,7 +24,7 @@ pub struct Scenario {
     pub database_url: String,
     /// An administrator's kubeconfig, with the scenario's namespace.
     pub kubeconfig: PathBuf,
-    pub(crate) headroom: PathBuf,
+    headroom: PathBuf,
     kubernetes: Kubernetes,
     home: PathBuf,
 }
@@ -72,7 +72,12 @@ impl Scenario {
 
     /// For a service with other flags, variables or addresses.
     pub fn service(&self) -> ServiceBuilder {
-        ServiceBuilder::new(self)
+        self.service_of(&self.headroom)
+    }
+
+    /// The same for another build of `headroom`, such as an earlier release.
+    pub fn service_of(&self, headroom: &Path) -> ServiceBuilder {
+        ServiceBuilder::new(self, headroom)
     }
 
     /// Creates a class and returns its name, which has the namespace in front to keep tests apart.

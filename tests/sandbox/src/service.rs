@@ -31,10 +31,10 @@ pub struct ServiceBuilder {
 }
 
 impl ServiceBuilder {
-    pub(crate) fn new(scenario: &Scenario) -> Self {
+    pub(crate) fn new(scenario: &Scenario, headroom: &Path) -> Self {
         let sandbox = scenario.sandbox.clone();
         let (kubernetes_url, namespace) = (sandbox.control_plane.url(), scenario.namespace().to_owned());
-        let mut command = sandbox.command(&scenario.headroom);
+        let mut command = sandbox.command(headroom);
         command
             .env("DATABASE_URL", &scenario.database_url)
             .env("HEADROOM_NAMESPACES", &namespace)
