@@ -38,7 +38,7 @@ pub async fn run(report: &mut Report, runs: usize) {
     );
 }
 
-/// The store is private to the crate, so its side is a unit test: `src/worker/tests.rs`.
+/// The store is private to the crate, so its side is a unit test: `src/engine/worker/tests.rs`.
 async fn store_rate(s: &Scenario) -> f64 {
     let mut command = sandbox::cargo(env!("CARGO"));
     command.args(["test", "--release", "--lib", "rate_of_leasing", "--", "--ignored", "--nocapture"]);
