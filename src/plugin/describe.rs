@@ -2,7 +2,7 @@
 
 use console::Style;
 
-use super::{screen::Screen, units};
+use super::{screen::Screen, units, wording::in_plugin_words};
 use crate::proto::{ClaimState, Explanation, Plan, PlanClaim, PlanState, Step, StepState};
 
 /// What a resize would do.
@@ -38,7 +38,7 @@ pub fn details(screen: &Screen, plan: &Plan) -> String {
             Some(screen.wrap("Intent:     ", &subject(plan))),
             Some(format!("State:      {}", screen.paint(&state(plan), state_style(plan)))),
             waiting,
-            plan.error.as_ref().map(|error| screen.wrap("Error:      ", &error.message)),
+            plan.error.as_ref().map(|error| screen.wrap("Error:      ", &in_plugin_words(&error.message))),
             Some(screen.wrap(
                 "Requested:  ",
                 &format!("{} by {}", units::instant(plan.create_time), plan.requested_by),
@@ -166,7 +166,10 @@ pub fn step(screen: &Screen, step: &Step) -> String {
 
 pub fn notices<'a>(screen: &Screen, notices: impl IntoIterator<Item = &'a Explanation>) -> String {
     let bullet = format!("  {} ", screen.paint("!", Style::new().yellow().bold()));
-    section("Notices:", notices.into_iter().map(|notice| screen.wrap(&bullet, &notice.message)))
+    section(
+        "Notices:",
+        notices.into_iter().map(|notice| screen.wrap(&bullet, &in_plugin_words(&notice.message))),
+    )
 }
 
 fn cost(screen: &Screen, plan: &Plan) -> String {

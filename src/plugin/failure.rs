@@ -5,6 +5,8 @@ use std::error::Error;
 use tonic::{Code, Status};
 use tonic_types::{ErrorInfo, StatusExt};
 
+use super::wording::in_plugin_words;
+
 const WHY_NO_CREDENTIALS: &str = "The plugin sends credentials only over TLS, which needs the ConfigMap headroom-ca \
                         or, with --server, --certificate-authority.";
 
@@ -107,24 +109,4 @@ impl From<Status> for Failure {
             _ => failure,
         }
     }
-}
-
-/// The service speaks of the API's fields and methods, which the plugin's user knows as flags and commands.
-fn in_plugin_words(message: &str) -> String {
-    const WORDS: [(&str, &str); 13] = [
-        ("allow_large_growth", "--allow-large-growth"),
-        ("claims_only", "--claims-only"),
-        ("override_gitops", "--override-gitops"),
-        ("override_source", "--override-source"),
-        ("request_id", "--request-id"),
-        ("validate_only", "--dry-run"),
-        ("label_selector", "--selector"),
-        ("set replace", "set --replace"),
-        ("with replace", "with --replace"),
-        ("set volume to", "set --volume to"),
-        ("set kind and cluster to", "name"),
-        ("ListClusters", "kubectl headroom list"),
-        ("ListPlans", "kubectl headroom plans"),
-    ];
-    WORDS.iter().fold(message.to_owned(), |message, (api, plugin)| message.replace(api, plugin))
 }

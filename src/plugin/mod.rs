@@ -24,6 +24,7 @@ mod screen;
 mod session;
 mod shell;
 mod units;
+mod wording;
 
 use std::{env, path::Path, process::ExitCode};
 

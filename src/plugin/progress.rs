@@ -14,6 +14,7 @@ use super::{
     screen::{Canvas, Screen},
     session::{Session, unless_interrupted},
     shell, units,
+    wording::in_plugin_words,
 };
 use crate::proto::{ClaimState, Explanation, Plan, PlanState, StepState};
 
@@ -98,8 +99,10 @@ pub async fn follow(session: &mut Session, mut plan: Plan, how: Follow<'_>) -> R
         }
         _ => {
             let Explanation { reason, message } = plan.error.clone().unwrap_or_default();
-            let failure =
-                Failure::new(Exit::PlanFailed, format!("plan {short} failed ({reason}): {message}"));
+            let failure = Failure::new(
+                Exit::PlanFailed,
+                format!("plan {short} failed ({reason}): {}", in_plugin_words(&message)),
+            );
             Err(failure.next("For its history:", command(&["plan", short])))
         }
     }

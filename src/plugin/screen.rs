@@ -138,7 +138,13 @@ impl Canvas {
 fn wrap(prefix: &str, text: &str, width: usize) -> String {
     let indent = measure_text_width(prefix);
     let (mut wrapped, mut column) = (prefix.to_owned(), indent);
-    for word in text.split(' ').filter(|word| !word.is_empty()) {
+    // A command in backticks counts as one word, so that it can be pasted.
+    let mut in_command = false;
+    let is_break = |c: char| {
+        in_command ^= c == '`';
+        c == ' ' && !in_command
+    };
+    for word in text.split(is_break).filter(|word| !word.is_empty()) {
         let length = measure_text_width(word);
         if column > indent && column + 1 + length > width {
             wrapped.push_str(&format!("\n{:indent$}", ""));
@@ -159,5 +165,10 @@ mod tests {
     fn wrapping_indents_and_never_splits_a_name() {
         let wrapped = super::wrap("- ", "raise it in pgdata-orders-db-0 now", 10);
         assert_eq!(wrapped, "- raise it\n  in\n  pgdata-orders-db-0\n  now");
+    }
+
+    #[test]
+    fn wrapping_never_splits_a_command() {
+        assert_eq!(super::wrap("", "run `kubectl get pv` now", 10), "run\n`kubectl get pv`\nnow");
     }
 }

@@ -150,6 +150,7 @@ async fn one_replicas_claim_grows_alone() {
     let sizes =
         [s.requested("data-db-0").await, s.capacity("data-db-1").await, s.declared("db", "data").await];
     assert_eq!(sizes, [10 * GI, 15 * GI, 10 * GI]);
+    assert_eq!(Kubectl::direct(&s, &service).json("plan sts db").await["plan"]["claim"], "data-db-1");
 }
 
 #[tokio::test]
