@@ -164,3 +164,50 @@ async fn an_old_verdict_on_another_size_is_not_quoted_when_no_resizer_runs() {
     s.resizer("*", Resizer::Absent);
     service.waiting(&service.accepted(replacing(service.request("files", "20Gi"))).await, "NO_RESIZER").await;
 }
+
+#[tokio::test]
+async fn an_event_from_before_the_plan_counts_while_its_resize_is_still_under_way() {
+    let (s, service) = mounted(false).await;
+    s.resizer("*", Resizer::ErrorEventOnly("pool is full"));
+    raise_by_hand(&s, "files", "15Gi").await;
+    sandbox::until("the event to be old", || async {
+        let events = s.list("event").await;
+        let failed = events.iter().find(|event| event["reason"] == "VolumeResizeFailed");
+        let time =
+            failed.map(|event| event["lastTimestamp"].as_str().unwrap().parse::<jiff::Timestamp>().unwrap());
+        time.is_some_and(|time| jiff::Timestamp::now().as_second() > time.as_second() + 2)
+    })
+    .await;
+    says(&service, &service.resize("files", "15Gi").await, "RESIZE_ERROR", "pool is full").await;
+}
+
+#[tokio::test]
+async fn a_claim_that_has_lost_its_pv_says_so() {
+    let (s, service) = mounted(false).await;
+    let volume = volume_of(&s, "files").await;
+    s.delete("pv", &volume).await;
+    s.patch("pv", &volume, json!({"metadata": {"finalizers": null}})).await;
+    s.await_object("pvc", "files", |claim| claim["status"]["phase"] == "Lost").await;
+    says(&service, &service.resize("files", "15Gi").await, "CLAIM_UNBOUND", "PersistentVolume").await;
+}
+
+#[tokio::test]
+async fn a_silent_wait_that_has_lasted_says_where_to_look() {
+    let (s, service) = mounted(false).await;
+    s.resizer("*", Resizer::Held);
+    s.filesystem("*", Filesystem::Held);
+    let plan = service.resize("files", "15Gi").await;
+    let backdate = r#"UPDATE plans SET due_time = now(), progress =
+        regexp_replace(progress::text, '"since": "[^"]*"', '"since": "2020-01-01T00:00:00Z"', 'g')::jsonb WHERE NOT leased"#;
+    for (reason, words) in
+        [("DISK_RESIZING", "check the external-resizer"), ("FILESYSTEM_RESIZING", "node of pod user")]
+    {
+        service.waiting(&plan, reason).await;
+        sandbox::until(words, || async {
+            sqlx::query(backdate).execute(&mut s.database().await).await.unwrap();
+            service.plan(&plan.id).await.waiting.is_some_and(|waiting| waiting.message.contains(words))
+        })
+        .await;
+        s.resizer("*", Resizer::Working);
+    }
+}

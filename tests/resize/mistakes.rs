@@ -2,6 +2,7 @@
 
 use sandbox::{
     Filesystem, GI, Options, Resizer, Sandbox, notice,
+    operators::Operator,
     proto::{CancelPlanRequest, PlanState},
     until,
 };
@@ -61,6 +62,9 @@ async fn a_cancel_says_how_far_the_request_can_be_taken_back_and_the_old_size_is
         let message = service.refused(request, FailedPrecondition, "SHRINK_NOT_SUPPORTED").await;
         assert_mentions(&message, &["1900Gi", "501Gi"]);
     }
+    let smaller =
+        service.refused(service.request("db", "190Gi"), FailedPrecondition, "SHRINK_NOT_SUPPORTED").await;
+    assert_mentions(&smaller, &["501Gi"]);
     let without_replace = service.accepted(dry(service.request("db", "600Gi"))).await;
     assert_mentions(notice(&without_replace, "CLAIM_ALREADY_LARGER"), &["asked for more", "data-db-0"]);
     take_back(&s, &service, "501Gi").await;
@@ -139,4 +143,36 @@ async fn a_size_that_is_found_infeasible_once_more_fails_the_second_plan_too() {
 
     s.resizer("*", Resizer::Retrying(&Resizer::Infeasible("the largest disk is 25Gi")));
     assert_mentions(&service.failed(&plan, "RESIZE_INFEASIBLE").await, &["25Gi"]);
+}
+
+#[tokio::test]
+async fn a_size_that_an_operators_resource_holds_is_not_taken_back_under_it() {
+    let s = scenario().await;
+    let queue = s.operated(Operator::RabbitMq.cluster("queue").replicas(1)).await;
+    s.resizer("*", Resizer::Absent);
+    let service = s.serve().await;
+    service.waiting(&service.resize("queue", "40Gi").await, "NO_RESIZER").await;
+
+    for size in ["10Gi", "15Gi"] {
+        let request = replacing(service.request("queue", size));
+        let message = service.refused(request, FailedPrecondition, "SHRINK_NOT_SUPPORTED").await;
+        assert_mentions(&message, &["40Gi", "spec.persistence.storage"]);
+    }
+    assert_eq!(queue.declared().await, 40 * GI);
+}
+
+#[tokio::test]
+async fn a_request_that_the_kubelet_fails_on_is_lowered_although_the_pv_has_been_raised() {
+    let s = with_db(1).await;
+    s.filesystem("*", Filesystem::Infeasible("the volume group is full"));
+    let service = s.serve().await;
+    service.failed(&service.resize("db", "40Gi").await, "RESIZE_INFEASIBLE").await;
+
+    let plan = service.accepted(replacing(service.request("db", "15Gi"))).await;
+    assert_mentions(notice(&plan, "LARGER_RESIZE_IN_PROGRESS"), &["40Gi"]);
+    until("the lower request", || async { s.requested("data-db-0").await == 15 * GI }).await;
+
+    // This driver had really grown the disk.
+    s.filesystem("*", Filesystem::Working);
+    assert_mentions(notice(&service.succeeded(&plan).await, "GREW_LARGER"), &["data-db-0 to 40Gi"]);
 }

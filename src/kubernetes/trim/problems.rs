@@ -18,6 +18,19 @@ pub fn of_condition(condition: &Value) -> Option<Problem> {
     Some(problem(during, time(&condition["lastTransitionTime"]), &condition["message"]))
 }
 
+/// The Event that tells of this is sent once, and expires.
+pub fn of_lost_claim(claim: &Value) -> Option<Problem> {
+    (claim["status"]["phase"] == "Lost").then(|| Problem {
+        during: Operation::Binding,
+        in_use: false,
+        time: None,
+        message: format!(
+            "its PersistentVolume {} is gone, or is bound to another claim",
+            text(&claim["spec"]["volumeName"])
+        ),
+    })
+}
+
 pub fn warning(raw: &Value) -> Option<Warning> {
     let (kind, name) = (raw["involvedObject"]["kind"].as_str()?, raw["involvedObject"]["name"].as_str()?);
     let by_kubelet = raw["source"]["component"] == "kubelet" || raw["reportingComponent"] == "kubelet";

@@ -52,7 +52,7 @@ pub fn claim(raw: &Value) -> Claim {
             .chain(filesystem_pending)
             .filter_map(|it| time(&it["lastTransitionTime"]))
             .max(),
-        errors: conditions().filter_map(problems::of_condition).collect(),
+        errors: conditions().filter_map(problems::of_condition).chain(problems::of_lost_claim(raw)).collect(),
     }
 }
 
@@ -104,5 +104,26 @@ pub fn storage_class(raw: &Value) -> StorageClass {
         meta: brief_meta(raw),
         expandable: raw["allowVolumeExpansion"] == true,
         disk_type: disk_type.map(|(_, value)| text(value)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_verdict_is_read_in_the_spelling_of_every_kubernetes_and_an_unknown_status_is_none() {
+        for (status, expected) in [
+            ("ControllerResizeFailed", ResizeStatus::Infeasible),
+            ("ControllerResizeInfeasible", ResizeStatus::Infeasible),
+            ("NodeResizeFailed", ResizeStatus::NodeInfeasible),
+            ("NodeResizeInfeasible", ResizeStatus::NodeInfeasible),
+            ("SomethingNew", ResizeStatus::None),
+        ] {
+            let raw = json!({"status": {"allocatedResourceStatuses": {"storage": status}}});
+            assert_eq!(claim(&raw).status, expected, "{status}");
+        }
     }
 }

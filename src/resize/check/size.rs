@@ -29,7 +29,14 @@ pub fn check_size(
         && bound.iter().all(|member| member.claim.requested == target)
         && smallest <= target.round_up(Size::GI);
     if target < smallest && !rounded {
-        return Err(shrink(intent, smallest));
+        let mut refusal = shrink(intent, smallest);
+        if bound.iter().any(|member| member.is_heading_past(smallest)) {
+            let lowest = smallest.next_gi();
+            refusal.message +=
+                &format!("; to take back the larger request, ask for {lowest} with replace set");
+            refusal = refusal.with("smallestSize", lowest);
+        }
+        return Err(refusal);
     }
 
     if let Some(most) = policy.max_size.filter(|&most| target > most) {

@@ -17,6 +17,13 @@ pub(super) async fn step(claim: &Bound<'_>) -> Outcome {
         // A claim that was never expanded simply follows its PV.
         ("", None) => ("", claim.disk()),
         (status @ ("NodeResizePending" | "NodeResizeInProgress"), Some(allocated)) => (status, allocated),
+        // The resizer hands an infeasible size back to the kubelet over and over, which is left out here
+        // until a try would succeed.
+        ("NodeResizeInfeasible", _)
+            if claim.requested() > claim.capacity() && matches!(mood, Filesystem::Working) =>
+        {
+            return claim.report_also(resize_status("NodeResizePending"), &[]).await;
+        }
         // Any other is left alone, with no error, however large its PV is.
         _ => return Ok(Next::OnChange),
     };
