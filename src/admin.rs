@@ -10,7 +10,7 @@ use clap::{Args, Subcommand};
 use crate::{
     database_args::DatabaseArgs,
     resize::{
-        plan::{PlanId, State},
+        plan::{PlanId, State, Stopping},
         reason::Failure,
     },
     store::Store,
@@ -38,7 +38,10 @@ pub async fn run(Admin { database, command }: Admin) -> anyhow::Result<()> {
     let stored = store.plan(plan_id).await?.with_context(|| format!("there is no plan {plan_id}"))?;
     let abandon = matches!(command, Command::Abandon { .. });
     let is_opaque = stored.opaque.is_some() && !stored.plan.state.has_ended();
-    if abandon && !stored.holds_owner_lock && !is_opaque {
+    if abandon
+        && (stored.plan.state.has_ended() || stored.plan.progress.stopping() == Stopping::AtOnce)
+        && !is_opaque
+    {
         bail!(
             "plan {plan_id} is {} and has nothing to put back; CancelPlan stops an active plan",
             stored.plan.state
@@ -65,7 +68,7 @@ pub async fn run(Admin { database, command }: Admin) -> anyhow::Result<()> {
                  exists, that its whenDeleted policy is as it should be, and that its operator is not paused"
             ),
             Some(error) if error.reason == Failure::Abandoned => eprintln!("{}", error.message),
-            _ => bail!("plan {plan_id} got past the replacement meanwhile, and was not abandoned"),
+            _ => bail!("plan {plan_id} has put everything back meanwhile, and was not abandoned"),
         }
     }
     Ok(())

@@ -162,10 +162,10 @@ impl Service {
         keep: impl Fn(&Cluster) -> bool,
     ) -> Result<Vec<Cluster>, Refusal> {
         let cache = &self.intake.kubernetes.cache;
-        let ghosts = self.intake.store.sets_being_replaced(only).await?;
+        let being_replaced = self.intake.store.sets_being_replaced(only).await?;
         let mut namespaces =
             if only.is_empty() { cache.namespaces_from(&after.namespace) } else { vec![only.to_owned()] };
-        namespaces.extend(ghosts.keys().filter(|namespace| **namespace >= after.namespace).cloned());
+        namespaces.extend(being_replaced.keys().filter(|namespace| **namespace >= after.namespace).cloned());
         namespaces.retain(|namespace| scope.as_ref().is_none_or(|visible| visible.contains(namespace)));
         namespaces.sort();
         namespaces.dedup();
@@ -174,10 +174,10 @@ impl Service {
         let batch = most.min(1000) + self.intake.kubernetes.owners.iter().count() + 2;
         let mut found = Vec::new();
         for namespace in namespaces {
-            let ghosts = ghosts.get(&namespace).map_or(&[][..], Vec::as_slice);
+            let being_replaced = being_replaced.get(&namespace).map_or(&[][..], Vec::as_slice);
             let mut exhausted = false;
             while !exhausted && found.len() < most {
-                cache.world(&namespace, ghosts, |world| {
+                cache.world(&namespace, being_replaced, |world| {
                     let first = if after.namespace == namespace { after.name.as_str() } else { "" };
                     let ids = world.clusters_from(first, batch, &|meta| selector.matches(&meta.labels));
                     let clusters =

@@ -42,7 +42,7 @@ impl Service {
         let plan = &stored.plan;
         let overdue = stored.due_time.filter(|&due| !stored.leased || due < Timestamp::now());
         let runnable = self.intake.modes().contains(&plan.intent.mode)
-            || plan.progress.owner.turn
+            || plan.progress.owner.holds_lock
             || plan.cancel.is_some();
         let Some(due) = overdue.filter(|_| !runnable) else { return convert::plan(stored) };
         let mut shown = stored.clone();

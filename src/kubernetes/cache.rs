@@ -77,12 +77,12 @@ impl Cache {
     pub fn world<T>(
         &self,
         namespace: &str,
-        ghosts: &[Arc<StatefulSet>],
+        being_replaced: &[Arc<StatefulSet>],
         read: impl FnOnce(&World<'_>) -> T,
     ) -> T {
         let state = self.state.read();
         let of = |name: &str| state.namespaces.get(name).unwrap_or(&EMPTY);
-        read(&World { namespace, local: of(namespace), global: of(""), owners: &self.owners, ghosts })
+        read(&World { namespace, local: of(namespace), global: of(""), owners: &self.owners, being_replaced })
     }
 
     /// The namespaces that hold something, in order from `first`.

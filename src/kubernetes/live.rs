@@ -42,7 +42,7 @@ impl Kubernetes {
     pub async fn survey<T>(
         &self,
         namespace: &str,
-        ghosts: &[Arc<StatefulSet>],
+        being_replaced: &[Arc<StatefulSet>],
         read: impl FnOnce(&World<'_>) -> T,
     ) -> Result<T, Error> {
         let reader = Reader::new(self, namespace);
@@ -56,19 +56,19 @@ impl Kubernetes {
             Ok(())
         };
         tokio::try_join!(reader.workloads(), resources)?;
-        Ok(reader.world(ghosts, read))
+        Ok(reader.world(being_replaced, read))
     }
 
     pub async fn look(
         &self,
         id: &ClusterRef,
-        ghosts: &[Arc<StatefulSet>],
+        being_replaced: &[Arc<StatefulSet>],
         purpose: Purpose<'_>,
     ) -> Result<Look, Error> {
         let (reader, mut look) = (Reader::new(self, &id.namespace), Look::default());
         if id.is_set() {
             reader.get(Kind::StatefulSet, &id.name).await?;
-            if let Some(set) = reader.world(ghosts, |world| world.set(&id.name).cloned()) {
+            if let Some(set) = reader.world(being_replaced, |world| world.set(&id.name).cloned()) {
                 look.unconfirmed = matches!(purpose, Purpose::Rehearsal) && reader.cached_claims(&set);
                 if !look.unconfirmed {
                     reader.dependents(&set, purpose).await?;
@@ -88,7 +88,7 @@ impl Kubernetes {
             tokio::try_join!(reader.resource(kind, &id.name), reader.workloads())?;
         }
 
-        let outline = reader.world(ghosts, |world| world.cluster(id));
+        let outline = reader.world(being_replaced, |world| world.cluster(id));
         if let Some(cluster) = &outline {
             reader.surroundings(cluster, purpose).await?;
             for set in
@@ -99,13 +99,19 @@ impl Kubernetes {
                 }
             }
         }
+        if outline.is_none() && id.is_set() && matches!(purpose, Purpose::Run(_)) {
+            let copies = self.saved_copies(&id.namespace).await;
+            let copies =
+                copies.or_else(|error| if error.is_definite() { Ok(Vec::new()) } else { Err(error) })?;
+            look.orphaned_revisions.extend(copies.into_iter().filter(|it| it.orphaned).map(|it| it.set));
+        }
         let intact = outline.is_some_and(|cluster| {
             let claims_stay = cluster.members().next().is_some()
                 && cluster.members().all(|member| !member.claim.meta.deleting);
             claims_stay && cluster.workloads.iter().all(|workload| !workload.missing)
         });
         look.namespace_going = !intact && self.is_going(&id.namespace).await?;
-        look.cluster = reader.world(ghosts, |world| world.cluster(id));
+        look.cluster = reader.world(being_replaced, |world| world.cluster(id));
         if let Some(cluster) = look.cluster.as_mut().filter(|_| !matches!(purpose, Purpose::Run(_))) {
             self.add_users(&reader, cluster).await?;
         }

@@ -9,6 +9,7 @@ mod cache;
 mod changes;
 mod connections;
 mod controllers;
+mod copies;
 mod discovery;
 mod events;
 mod field_owner;

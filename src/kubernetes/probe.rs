@@ -6,6 +6,7 @@ use serde_json::Value;
 use super::{
     Error, FIELD_MANAGER, Kubernetes, Manifest,
     api::{Call, DEADLINE},
+    trim,
     write::classify,
 };
 use crate::resize::{
@@ -53,7 +54,22 @@ impl Kubernetes {
                 "Headroom cannot check that nothing else would adopt the pods of StatefulSet {name}: {error}"
             )),
             (.., Err(error)) => Sent::Unknown(error.to_string()),
-            (.., Ok(risk)) => risk.map_or(Sent::Applied, Sent::Unsafe),
+            (.., Ok(None)) => Sent::Applied,
+            (.., Ok(Some(risk))) => self.unless_changed(namespace, set, Sent::Unsafe(risk)).await,
+        }
+    }
+
+    /// Another volume's plan may have begun to replace the set since it was read, and orphaned its revisions.
+    async fn unless_changed(&self, namespace: &str, set: &StatefulSet, answer: Sent) -> Sent {
+        let path = format!("/apis/apps/v1/namespaces/{namespace}/statefulsets/{}", set.meta.name);
+        match self.api.find(&path).await.map(|found| found.as_ref().map(trim::meta)) {
+            Ok(Some(now))
+                if now.uid == set.meta.uid && now.generation == set.meta.generation && !now.deleting =>
+            {
+                answer
+            }
+            Ok(_) => Sent::Conflict,
+            Err(error) => classify(&error),
         }
     }
 
@@ -80,7 +96,7 @@ impl Kubernetes {
         }
     }
 
-    async fn dry_create(&self, namespace: &str, set: Value) -> Result<Value, Error> {
+    pub(super) async fn dry_create(&self, namespace: &str, set: Value) -> Result<Value, Error> {
         let path = format!(
             "/apis/apps/v1/namespaces/{namespace}/statefulsets?fieldManager={FIELD_MANAGER}&dryRun=All"
         );

@@ -41,14 +41,14 @@ impl<'a> Reader<'a> {
         Self { kubernetes, namespace, inventory: Mutex::default(), raw_sets: Mutex::default() }
     }
 
-    pub fn world<T>(&self, ghosts: &[Arc<StatefulSet>], read: impl FnOnce(&World<'_>) -> T) -> T {
+    pub fn world<T>(&self, being_replaced: &[Arc<StatefulSet>], read: impl FnOnce(&World<'_>) -> T) -> T {
         let all = self.inventory.lock();
         read(&World {
             namespace: self.namespace,
             local: &all,
             global: &all,
             owners: &self.kubernetes.owners,
-            ghosts,
+            being_replaced,
         })
     }
 
@@ -149,7 +149,7 @@ impl<'a> Reader<'a> {
         if let Purpose::Run(plan) = purpose {
             let is_predecessor =
                 |old: Arc<StatefulSet>| old.meta.name == *name && old.meta.uid != set.meta.uid;
-            if plan.progress.ghosts().any(is_predecessor) {
+            if plan.progress.sets_being_replaced().any(is_predecessor) {
                 self.take_adopted_pods(set, &mut wanted);
             }
             wanted.extend(plan.progress.claims.iter().map(|claim| (Kind::Claim, claim.name.clone())));

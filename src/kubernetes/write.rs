@@ -20,9 +20,9 @@ use crate::resize::{
 };
 
 const JSON: &str = "application/json";
-const MERGE: &str = "application/merge-patch+json";
+pub const MERGE: &str = "application/merge-patch+json";
 const STRATEGIC: &str = "application/strategic-merge-patch+json";
-const OPERATIONS: &str = "application/json-patch+json";
+pub const OPERATIONS: &str = "application/json-patch+json";
 
 /// What an action needs besides itself.
 #[derive(Clone, Copy)]
@@ -48,9 +48,22 @@ struct Write<'a> {
 
 impl Kubernetes {
     pub async fn send(&self, action: &Action, terms: Terms<'_>) -> Sent {
-        if let Action::Probe { set, recipe } = action {
-            let Some(raw) = terms.raw_sets.get(&set.meta.name) else { return Sent::Conflict };
-            return self.probe(terms.namespace, set, raw, recipe).await;
+        match action {
+            Action::Probe { set, recipe } => {
+                let Some(raw) = terms.raw_sets.get(&set.meta.name) else { return Sent::Conflict };
+                return self.probe(terms.namespace, set, raw, recipe).await;
+            }
+            Action::EraseCopy(place) => {
+                let erased = self.erase_copy(terms.namespace, place).await;
+                return erased.map_or_else(|error| classify(&error), |()| Sent::Applied);
+            }
+            Action::Delete { set, .. } => {
+                let Some(copy) = terms.copy else { return Sent::Conflict };
+                if let Err(error) = self.save_copy(terms.namespace, set, copy).await {
+                    return classify(&error);
+                }
+            }
+            _ => {}
         }
         let Some((write, resource)) = self
             .prepare(action, terms)
@@ -96,7 +109,9 @@ impl Kubernetes {
             |on: &bool| json!({"metadata": {"annotations": {FENCE_ANNOTATION: on.then_some("true")}}});
         let references = |reference: Value| json!({"metadata": {"ownerReferences": [reference]}});
         Some(match action {
-            Action::ModifyDisk { .. } | Action::TakeTurn | Action::Probe { .. } => return None,
+            Action::ModifyDisk { .. } | Action::TakeLock | Action::Probe { .. } | Action::EraseCopy(_) => {
+                return None;
+            }
             Action::Request { claim, size } => patch(
                 Kind::Claim,
                 &claim.meta,

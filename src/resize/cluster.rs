@@ -120,6 +120,12 @@ impl Cluster {
     }
 }
 
+impl Workload {
+    pub fn has_orphaned_pod(&self) -> bool {
+        self.pods.iter().any(|pod| pod.meta.owners.is_empty() && !pod.meta.deleting)
+    }
+}
+
 impl Volume {
     /// The only volume of a claim that is a cluster of its own.
     pub fn of_claim(member: Member) -> Self {

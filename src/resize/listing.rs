@@ -25,9 +25,10 @@ impl World<'_> {
             _ => None,
         };
 
-        let ghosts = self.missing_sets().filter(|set| set.meta.name.as_str() >= first);
-        let mut found: Vec<_> =
-            ghosts.filter_map(|set| own(Kind::StatefulSet, &Object::StatefulSet(set.clone()))).collect();
+        let being_replaced = self.missing_sets().filter(|set| set.meta.name.as_str() >= first);
+        let mut found: Vec<_> = being_replaced
+            .filter_map(|set| own(Kind::StatefulSet, &Object::StatefulSet(set.clone())))
+            .collect();
         found.sort();
         // Claims come last: most belong to a set, and the names found so far bound the search.
         let resources = self.owners.iter().map(|(index, _)| Kind::Resource(index));

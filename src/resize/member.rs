@@ -81,8 +81,8 @@ impl Member {
     }
 
     /// Whether its CSI driver is going to be asked for `target`, whoever grows the disk first.
-    pub fn goes_through_driver(&self, target: Size, hands_off: bool) -> bool {
-        self.is_expandable() && !hands_off && self.claim.capacity < target
+    pub fn goes_through_driver(&self, target: Size, keeps_requests: bool) -> bool {
+        self.is_expandable() && !keeps_requests && self.claim.capacity < target
     }
 
     /// The latest error of an operation. Events outlive their cause, so those before `since` are left out.

@@ -62,7 +62,12 @@ reasons! {
 impl Blocker {
     /// Whether the wait is part of any resize, as opposed to one that may need a person.
     pub fn is_routine(self) -> bool {
-        self <= Self::EbsThrottled
+        use Blocker::*;
+        self.is_brisk()
+            || matches!(
+                self,
+                OperatorWorking | OtherPlan | StatefulsetSettling | EbsModifying | EbsBusy | EbsThrottled
+            )
     }
 
     /// Whether a controller that is already at work may end it within a moment.

@@ -18,20 +18,22 @@ pub struct World<'a> {
     pub global: &'a Inventory,
     pub owners: &'a Owners,
     /// StatefulSets that plans are replacing. They stand in while the real ones are missing.
-    pub ghosts: &'a [Arc<StatefulSet>],
+    pub being_replaced: &'a [Arc<StatefulSet>],
 }
 
 impl<'a> World<'a> {
     pub fn set(&self, name: &str) -> Option<&'a Arc<StatefulSet>> {
         self.local
             .get(Kind::StatefulSet, name)
-            .or_else(|| self.ghosts.iter().find(|set| set.meta.name == name))
+            .or_else(|| self.being_replaced.iter().find(|set| set.meta.name == name))
     }
 
-    /// The ghosts whose StatefulSet does not exist.
+    /// The being_replaced whose StatefulSet does not exist.
     pub fn missing_sets(&self) -> impl Iterator<Item = &'a Arc<StatefulSet>> + use<'a> {
         let local = self.local;
-        self.ghosts.iter().filter(move |set| local.object(Kind::StatefulSet, &set.meta.name).is_none())
+        self.being_replaced
+            .iter()
+            .filter(move |set| local.object(Kind::StatefulSet, &set.meta.name).is_none())
     }
 
     /// The StatefulSet whose template made this claim.

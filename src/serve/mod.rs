@@ -2,6 +2,7 @@
 
 mod flags;
 mod front;
+mod rescue;
 mod startup;
 
 use std::{sync::Arc, time::Duration};
@@ -82,6 +83,9 @@ async fn serve(
     let kubernetes = intake.kubernetes.clone();
     tokio::spawn(async move { kubernetes.watch().await });
     tokio::spawn(housekeep(background.clone(), intake.clone(), health, flags.plan_retention));
+    if flags.replace_statefulsets && flags.workers > 0 {
+        tokio::spawn(rescue::run(background.clone(), intake.kubernetes.clone(), flags.lease * 2));
+    }
     let pool = Pool {
         store: background,
         kubernetes: intake.kubernetes.clone(),

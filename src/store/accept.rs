@@ -113,13 +113,14 @@ impl Store {
                 return Ok(Accepted::Refused(refusal));
             }
         }
+        let mut plan = plan.clone();
         for &old in replaces {
-            let Some(Stored { plan: mut old, opaque, holds_owner_lock, .. }) =
+            let Some(Stored { plan: mut old, opaque, .. }) =
                 ending::lock(&mut transaction, old).await?.filter(|old| !old.plan.state.has_ended())
             else {
                 continue;
             };
-            if holds_owner_lock || opaque.is_some() {
+            if opaque.is_some() || !plan.take_over(&mut old) {
                 return Ok(Accepted::Raced);
             }
             old.cancel = Some(Cancel {

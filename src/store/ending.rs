@@ -12,8 +12,7 @@ use super::{
     run,
 };
 use crate::resize::{
-    plan::{Cancel, Plan, PlanId, Progress, State},
-    reason::Failure,
+    plan::{Cancel, Plan, PlanId, Progress, State, Stopping},
     step,
 };
 
@@ -30,11 +29,11 @@ impl Store {
                     false => finish(connection, id, State::Cancelled, None, Some(&cancel)).await,
                 };
             }
-            if plan.state.has_ended() || plan.cancel.is_some() || plan.progress.in_gap() {
+            if plan.state.has_ended() || plan.cancel.is_some() || plan.progress.stopping() == Stopping::AfterTheGap {
                 return Ok(stored);
             }
             // A worker knows more than it has stored, so it writes the ending itself.
-            if !leased && opaque.is_none() && plan.progress.can_stop() {
+            if !leased && opaque.is_none() && plan.progress.stopping() == Stopping::AtOnce {
                 return end(connection, Plan { cancel: Some(cancel), ..stored.plan }, State::Cancelled).await;
             }
             let query = sqlx::query_as(concat!(
@@ -46,26 +45,15 @@ impl Store {
         .await
     }
 
-    /// Fails a plan that is opaque or holds its owner's lock, with nothing put back. Any other comes back as it is.
+    /// Fails a plan that is opaque or owes something, with nothing put back. Any other comes back as it is.
     pub async fn abandon(&self, id: PlanId) -> Result<Option<Stored>, Error> {
         self.change("abandon_plan", id, async |connection, mut stored| {
             if stored.opaque.is_some() && !stored.plan.state.has_ended() {
                 return finish(connection, id, State::Failed, None, None).await;
             }
-            let progress = &mut stored.plan.progress;
-            if !stored.holds_owner_lock {
+            if stored.plan.state.has_ended() || !stored.plan.progress.abandon() {
                 return Ok(stored);
             }
-            let left = [
-                (progress.in_gap(), "its StatefulSet may be missing"),
-                (progress.owner.retention.is_some(), "its whenDeleted policy may still be Retain"),
-                (progress.owner.pause.is_some(), "its operator may still be paused"),
-            ];
-            let left: String =
-                left.iter().filter(|(applies, _)| *applies).map(|(_, what)| format!("; {what}")).collect();
-            progress.error = None;
-            progress.fail(Failure::Abandoned, format!("an administrator abandoned the plan{left}"));
-            progress.owner.turn = false;
             end(connection, stored.plan, State::Failed).await
         })
         .await

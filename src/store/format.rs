@@ -6,7 +6,7 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::resize::plan::Progress;
+use crate::resize::plan::{Format1Owner, Progress, Stopping};
 
 /// The format that this release writes, as a literal for statements. It reads every earlier one too.
 macro_rules! own_format {
@@ -28,8 +28,14 @@ const FIRST_NOTICES: &str = "NOTHING_TO_DO DECIMAL_SIZE SIZE_ROUNDED CLAIM_ALREA
     OWNER_REVERTED RETENTION_CHANGED POD_TEMPLATE_CHANGED PODS_MAY_RESTART EBS_COOLDOWN CANCELLED";
 
 /// `json` has had `exact` laid over it.
-pub fn read_progress(_format: i32, json: &str) -> serde_json::Result<Progress> {
-    serde_json::from_str(json)
+pub fn read_progress(format: i32, json: &str) -> serde_json::Result<Progress> {
+    if format > 1 {
+        return serde_json::from_str(json);
+    }
+    let mut parts: Map<_, _> = serde_json::from_str(json)?;
+    let owner: Format1Owner =
+        parts.remove("owner").map(serde_json::from_value).transpose()?.unwrap_or_default();
+    Ok(Progress { owner: owner.into(), ..serde_json::from_value(parts.into())? })
 }
 
 /// The parts of an unreadable progress that can be read alone, for showing.
@@ -44,9 +50,13 @@ pub fn write_progress(progress: &Progress) -> Value {
     let mut exact = json!({"owner": stored["owner"].take()});
 
     // Any replica finds the StatefulSets that may be missing here, whatever the plan's format.
-    let sets: Vec<_> = progress.ghosts().collect();
+    let sets: Vec<_> = progress.sets_being_replaced().collect();
     let replacements = sets.iter().enumerate().map(|(index, set)| {
-        let stage = if progress.in_gap() && index + 1 == sets.len() { "saved" } else { "adopting" };
+        let stage = if progress.stopping() == Stopping::AfterTheGap && index + 1 == sets.len() {
+            "saved"
+        } else {
+            "adopting"
+        };
         json!({"set": set, "stage": stage, "revision_writes": []})
     });
     // With `turn` set, 0.1.0 leaves a cancel to a worker and does not try to replace the plan.
@@ -71,4 +81,51 @@ pub fn write_progress(progress: &Progress) -> Value {
     }
     stored["exact"] = exact;
     stored
+}
+
+#[cfg(test)]
+mod tests {
+    use serde::Deserialize;
+
+    use super::*;
+    use crate::resize::plan::{Cancel, Intent};
+
+    fn assert_kept(stored: &Value, read: &Value, at: &str) {
+        match stored {
+            Value::Object(fields) => {
+                fields.iter().for_each(|(key, value)| assert_kept(value, &read[key], &format!("{at}.{key}")))
+            }
+            Value::Array(items) => {
+                items.iter().enumerate().for_each(|(index, item)| assert_kept(item, &read[index], at))
+            }
+            _ => assert_eq!(stored, read, "{at}"),
+        }
+    }
+
+    /// Each file has every field of one format. A new format adds a file; none is ever edited.
+    #[test]
+    fn what_any_release_stored_is_read_whole() {
+        for format in 1..=own_format!() {
+            let path = format!("{}/tests/formats/{format}.json", env!("CARGO_MANIFEST_DIR"));
+            let sample: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
+            assert_kept(
+                &sample["intents"],
+                &json!(Vec::<Intent>::deserialize(&sample["intents"]).unwrap()),
+                &path,
+            );
+            assert_kept(
+                &sample["cancels"],
+                &json!(Vec::<Cancel>::deserialize(&sample["cancels"]).unwrap()),
+                &path,
+            );
+            for mut stored in sample["progresses"].as_array().unwrap().clone() {
+                let read = json!(read_progress(format, &stored.to_string()).unwrap());
+                if format == 1 {
+                    // It has another shape now, and its conversion has tests of its own.
+                    stored["owner"] = json!({});
+                }
+                assert_kept(&stored, &read, &path);
+            }
+        }
+    }
 }

@@ -61,7 +61,7 @@ pub enum Recorded {
         cancel: Option<Cancel>,
     },
     /// Another plan holds the cluster's turn. Nothing was stored.
-    TurnTaken,
+    LockTaken,
     /// Also the answer to a write that a later one has overtaken, for which nobody still waits.
     LeaseLost,
 }
@@ -179,7 +179,7 @@ impl Store {
             .bind(plan.state.to_string())
             .bind(write_progress(progress))
             .bind(plan.watches())
-            .bind(progress.holds_owner_lock())
+            .bind(progress.owner.holds_lock)
             .bind(progress.needs_copy())
             .bind(copy)
             .bind(matches!(release, Release::Keep))
@@ -195,7 +195,7 @@ impl Store {
         {
             Ok(Some(cancel)) => Recorded::Done { cancel: cancel.map(|json| json.0) },
             Ok(None) => Recorded::LeaseLost,
-            Err(error) if error.violates("one_turn_per_cluster") => Recorded::TurnTaken,
+            Err(error) if error.violates("one_turn_per_cluster") => Recorded::LockTaken,
             Err(error) => return Err(error),
         };
         self.signals.change.raise();

@@ -54,7 +54,7 @@ impl Stored {
     pub fn unsaved(plan: Plan) -> Self {
         Self {
             opaque: None,
-            holds_owner_lock: plan.progress.holds_owner_lock(),
+            holds_owner_lock: plan.progress.owner.holds_lock,
             revision: 0,
             leased: false,
             update_time: plan.create_time,

@@ -8,6 +8,7 @@ mod moto;
 mod once;
 mod refusals;
 mod settings;
+mod stopping;
 mod waits;
 
 use std::ops::Deref;

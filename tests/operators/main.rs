@@ -4,6 +4,7 @@ mod by_hand;
 mod custom;
 mod ebs;
 mod gitops;
+mod late_raise;
 mod listing;
 mod membership;
 mod pause;

@@ -1,7 +1,7 @@
 //! A Prometheus operator that has not seen the pause costs neither a pod nor a claim.
 
 use sandbox::{
-    GI, Options, Sandbox, Scenario, notice,
+    GI, Options, Sandbox, Scenario, StatefulSet, notice,
     operators::{Blueprint, Operator},
     until,
 };
@@ -73,9 +73,11 @@ async fn an_operator_with_a_late_watch_is_refused_its_delete_and_takes_over_once
 async fn a_set_of_the_old_size_that_it_makes_in_the_gap_is_replaced_in_its_turn() {
     let (site, proxy) = Site::proxied(prometheus()).await;
     site.cluster.fall_behind().await;
+    site.cluster.stop().await;
     let trap = proxy.hold(&format!("create statefulsets/{SET}"));
     let plan = site.service.accepted(site.request("15Gi")).await;
     let create = trap.caught().await;
+    site.cluster.start().await;
     site.s.await_ready(SET).await;
     assert!(!create.release().await);
 
@@ -118,8 +120,11 @@ async fn the_guard_says_how_to_delete_a_set_all_the_same_and_lets_its_namespace_
 async fn without_the_guard_only_the_claims_grow() {
     let s = Scenario::on(&Sandbox::start(Options::default()).await, HEADROOM).await;
     let cluster = s.operated(prometheus()).await;
-    let service = s.service().chart_value("deleteGuard", false.into()).start().await;
-    let site = Site::around(service, cluster, s).await;
+    s.delete("ValidatingAdmissionPolicyBinding", "headroom-delete-guard-headroom").await;
+    let path = format!("{}?dryRun=All", s.path("sts", "").await);
+    let probe = Value::from(StatefulSet::new("probe").annotation("headroom.io/guard-probe", "true"));
+    until("the guard to lapse", || async { s.request("POST", &path, Some(&probe)).await.is_ok() }).await;
+    let site = Site::around(s.serve().await, cluster, s).await;
     site.cluster.fall_behind().await;
 
     let accepted = site.service.accepted(site.request("15Gi")).await;

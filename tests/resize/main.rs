@@ -8,6 +8,7 @@ mod gap;
 mod helm;
 mod limits;
 mod listing;
+mod lost_commits;
 mod mistakes;
 mod mounting;
 mod one_claim;

@@ -32,7 +32,7 @@ const OWNERS: [Kind; 2] = [StatefulSet::KIND, Resource::KIND];
 impl World {
     fn view<'a>(&self, objects: &'a Inventory, sets: &'a Sets) -> world::World<'a> {
         let owners = self.setup.owners();
-        world::World { namespace: NAMESPACE, local: objects, global: objects, owners, ghosts: sets }
+        world::World { namespace: NAMESPACE, local: objects, global: objects, owners, being_replaced: sets }
     }
 
     /// A saved StatefulSet is stored as its place among all that were ever saved.

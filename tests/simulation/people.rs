@@ -9,7 +9,7 @@ use super::{
 };
 use crate::resize::{
     objects::{Claim, Pod, Resource, StatefulSet},
-    plan::Mode,
+    plan::{Mode, Stopping},
     size::Size,
     step::Action,
 };
@@ -113,7 +113,8 @@ impl World {
     fn is_out_of_the_gap(&self, set: &StatefulSet) -> bool {
         let by_others = self.facts.reverted || self.facts.resource_edits > 0;
         set.observed_generation > 0
-            && !(by_others && self.store.active().any(|(_, plan)| plan.progress.in_gap()))
+            && !(by_others
+                && self.store.active().any(|(_, plan)| plan.progress.stopping() == Stopping::AfterTheGap))
             && !self.flights.iter().any(|(_, write)| matches!(write.action, Action::Create { .. }))
             && self.api.find(|pod: &Pod| belongs(&pod.meta, set) && pod.meta.owners.is_empty()).is_none()
     }

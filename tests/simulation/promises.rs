@@ -56,11 +56,10 @@ impl World {
         let target = plan.intent.target;
         match &write.action {
             Action::Request { claim, size } => {
-                assert_eq!(*size, target);
-                assert!(
-                    *size > claim.requested || plan.progress.may_lower_requests(),
-                    "a request was lowered"
-                );
+                let inherited =
+                    self.store.rows[..write.plan].iter().any(|row| row.plan.intent.target == *size);
+                assert!(*size == target || (inherited && *size <= self.disk_of(claim)), "asked for {size}");
+                assert!(*size > claim.requested || plan.progress.owner.may_lower, "a request was lowered");
             }
             Action::ModifyDisk { disk, .. } => {
                 let growths = &self.ebs.volumes[disk.as_str()].growths;
@@ -82,7 +81,7 @@ impl World {
                     declared(&patch.resource, &plan.intent.volume) < target,
                     "a declared size was lowered"
                 );
-                if plan.progress.owner.step != OwnerStep::Delegate {
+                if !plan.progress.owner.step.is_delegated() {
                     self.check_disks_came_first(plan);
                 }
                 self.facts.odd_before_pause = self.odd_set(&patch.resource).is_some();
@@ -215,7 +214,7 @@ impl World {
             let explained = (told(Notice::StatefulsetNotReplaced) && facts.obstructed)
                 || (told(Notice::OwnerLeftAlone) && hindered)
                 || (told(Notice::OwnerReverted) && facts.reverted)
-                || (plan.progress.owner.step == OwnerStep::None && facts.reverted);
+                || (plan.progress.owner.step == OwnerStep::NotNeeded && facts.reverted);
             assert!(explained, "succeeded with {size:?} declared, saying {:?}", plan.progress.notices);
         }
     }
@@ -225,7 +224,7 @@ impl World {
         let row = &self.store.rows[index];
         let (plan, facts) = (&row.plan, &self.facts);
         let progress = &plan.progress;
-        assert!(row.copy.is_none() && !progress.holds_owner_lock(), "ended with its copy or its turn");
+        assert!(row.copy.is_none() && !progress.owner.holds_lock, "ended with its copy or its turn");
         let exists = |uid: &String| self.api.find(|claim: &Claim| claim.meta.uid == *uid);
         let mut gone = progress.claims.iter().filter(|claim| claim.state == ClaimState::Gone);
         assert!(gone.clone().all(|claim| exists(&claim.uid).is_none()), "a claim is said to be gone");
@@ -241,9 +240,7 @@ impl World {
                 self.store.rows.iter().any(|row| row.plan.intent.target.gib() > LARGEST_GIB)
             }
             Some(Failure::EbsModificationFailed) => growths().filter(|growth| growth.fails).count() >= 2,
-            Some(Failure::ClassNotExpandable) => {
-                !self.setup.expandable && progress.owner.step == OwnerStep::Delegate
-            }
+            Some(Failure::ClassNotExpandable) => !self.setup.expandable && progress.owner.step.is_delegated(),
             Some(Failure::PodsLost) => facts.changed.is_some() || facts.obstructed,
             Some(Failure::OwnerReverted) => facts.reverted,
             // A stale describe hid that an earlier plan had made the disk larger still.
@@ -261,7 +258,7 @@ impl World {
         let (plan, facts) = (&self.store.rows[index].plan, &self.facts);
         let progress = &plan.progress;
         let exists = |uid: &String| self.api.find(|claim: &Claim| claim.meta.uid == *uid);
-        if !facts.ever_deleted && !facts.obstructed && progress.owner.step != OwnerStep::Delegate {
+        if !facts.ever_deleted && !facts.obstructed && !progress.owner.step.is_delegated() {
             for pinned in progress.claims.iter().filter(|claim| claim.state != ClaimState::Failed) {
                 let Some(claim) = exists(&pinned.uid) else { continue };
                 let pv = self.api.get::<PersistentVolume>(claim.bound_to.as_ref().unwrap()).unwrap();

@@ -12,7 +12,7 @@ use crate::{
     resize::{
         check::Reservation,
         objects::StatefulSet,
-        plan::{Cancel, Intent, Plan, PlanId, State},
+        plan::{Cancel, Intent, Plan, PlanId, State, Stopping},
         reason::Blocker,
         step,
     },
@@ -61,8 +61,8 @@ impl Store {
     }
 
     pub fn sets_being_replaced(&self) -> Vec<Arc<StatefulSet>> {
-        let holders = self.active().filter(|(_, plan)| plan.progress.holds_owner_lock());
-        holders.flat_map(|(_, plan)| plan.progress.ghosts()).collect()
+        let holders = self.active().filter(|(_, plan)| plan.progress.owner.holds_lock);
+        holders.flat_map(|(_, plan)| plan.progress.sets_being_replaced()).collect()
     }
 
     pub fn wake(&mut self, now: Millis) {
@@ -140,14 +140,17 @@ impl World {
             store.active().filter(|(_, old)| replaces.contains(&old.id)).map(|(index, _)| index).collect();
         let uids: Vec<_> = plan.progress.claims.iter().map(|claim| claim.uid.as_str()).collect();
         let rivalled = store.rivals(&plan.intent, &uids).iter().any(|rival| !replaced.contains(rival));
-        if replaced.iter().any(|&old| store.rows[old].plan.progress.holds_owner_lock())
+        let mut plan = plan.clone();
+        let mut relieved: Vec<_> = replaced.iter().map(|&old| store.rows[old].plan.clone()).collect();
+        if !relieved.iter_mut().all(|old| plan.take_over(old))
             || (rivalled && !plan.state.has_ended())
             || key.is_some_and(|key| !self.store.join(key, new))
         {
             self.meet("a request that another got ahead of");
             return Accepted::Raced;
         }
-        for old in replaced {
+        for (old, relieved) in replaced.into_iter().zip(relieved) {
+            self.store.rows[old].plan = relieved;
             self.meet("a replaced plan");
             self.end_at_once(old);
         }
@@ -170,9 +173,9 @@ impl World {
     pub fn record(&mut self, Record { lease, sequence, plan, copy, release }: Record<'_>) -> Recorded {
         let (now, own) = (self.now, index(lease.id));
         let locks = |(index, other): (usize, &Plan)| {
-            index != own && other.intent.cluster == plan.intent.cluster && other.progress.holds_owner_lock()
+            index != own && other.intent.cluster == plan.intent.cluster && other.progress.owner.holds_lock
         };
-        let locked = plan.progress.holds_owner_lock() && self.store.active().any(locks);
+        let locked = plan.progress.owner.holds_lock && self.store.active().any(locks);
         let Some(row) = self.held(lease) else { return Recorded::LeaseLost };
         if row.sequence >= sequence {
             self.meet("a late write of a plan that a later one had overtaken");
@@ -180,7 +183,7 @@ impl World {
         }
         if locked {
             self.meet("a taken turn");
-            return Recorded::TurnTaken;
+            return Recorded::LockTaken;
         }
         (row.plan.state, row.plan.progress, row.sequence) = (plan.state, plan.progress.clone(), sequence);
         row.copy = copy.map(String::from).or(row.copy.take()).filter(|_| plan.progress.needs_copy());
@@ -229,11 +232,14 @@ impl World {
     pub fn cancel(&mut self, index: usize) {
         let now = self.now;
         let row = &mut self.store.rows[index];
-        if row.plan.state.has_ended() || row.plan.cancel.is_some() || row.plan.progress.in_gap() {
+        if row.plan.state.has_ended()
+            || row.plan.cancel.is_some()
+            || row.plan.progress.stopping() == Stopping::AfterTheGap
+        {
             return;
         }
         trace!(self, "cancel plan {index}");
-        if !row.leased && row.plan.progress.can_stop() {
+        if !row.leased && row.plan.progress.stopping() == Stopping::AtOnce {
             self.end_at_once(index);
             return self.check_hand_over(index);
         }

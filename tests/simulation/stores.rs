@@ -17,7 +17,7 @@ use crate::{
     engine::outside::Store,
     resize::{
         check::Budget,
-        plan::{Mode, Plan, PlanId, State},
+        plan::{Mode, Plan, PlanId, State, Stopping},
     },
     store::{self, Accepted, Admission, Lease, Reach, Record, Recorded, Release, RequestKey},
 };
@@ -112,7 +112,9 @@ impl Subject for Process {
 fn sample(volume: &str, in_gap: bool) -> Plan {
     let mut history = History::scripted(Setup::PLAIN);
     history.world().request("data", 15, false);
-    history.run_until(|world| world.store.active().any(|(_, plan)| plan.progress.in_gap() == in_gap));
+    history.run_until(|world| {
+        world.store.active().any(|(_, plan)| (plan.progress.stopping() == Stopping::AfterTheGap) == in_gap)
+    });
     let mut plan = history.world().store.stored(0).plan;
     (plan.intent.volume, plan.progress.claims[0].uid) = (volume.into(), volume.into());
     plan
@@ -247,7 +249,7 @@ async fn one_plan_of_a_cluster_holds_the_owners_lock(store: &impl Subject) {
     let ((first, a), (second, b)) = (store.leased("a").await, store.leased("b").await);
     store.write(first, &in_gap(&a), Some("a"), Release::Keep).await;
 
-    assert!(matches!(store.write(second, &in_gap(&b), Some("b"), Release::Keep).await, Recorded::TurnTaken));
+    assert!(matches!(store.write(second, &in_gap(&b), Some("b"), Release::Keep).await, Recorded::LockTaken));
     assert_eq!(
         (store.read(b.id).await.progress, store.saved_statefulset(b.id).await.unwrap()),
         (b.progress.clone(), None)

@@ -155,7 +155,7 @@ impl World {
         use Action::*;
         let api = &self.api;
         match action {
-            ModifyDisk { .. } | Probe { .. } | TakeTurn => true,
+            ModifyDisk { .. } | Probe { .. } | TakeLock | EraseCopy(_) => true,
             Request { claim, .. }
             | MarkNodePending { claim, .. }
             | Disown { claim, .. }
@@ -173,14 +173,12 @@ impl World {
             }
             Retain { set }
             | RestorePolicy { set }
-            | Delete { set, .. }
             | RestorePolicyManagers { set, .. }
             | RestoreRevision { set, .. }
             | FenceSet { set, .. } => api.is_current::<StatefulSet>(&set.meta),
-            Raise(ResourcePatch { resource, .. })
-            | Pause(ResourcePatch { resource, .. })
-            | Unpause(ResourcePatch { resource, .. })
-            | FenceResource { resource, .. } => api.is_current::<Resource>(&resource.meta),
+            Delete { set, .. } => api.is_current::<StatefulSet>(&set.meta),
+            Raise(patch) | Pause(patch) | Unpause(patch) => api.is_current::<Resource>(&patch.resource.meta),
+            FenceResource { resource, .. } => api.is_current::<Resource>(&resource.meta),
         }
     }
 
@@ -190,7 +188,8 @@ impl World {
             Action::ModifyDisk { .. }
             | Action::Probe { .. }
             | Action::ProbeCopy { .. }
-            | Action::TakeTurn => {}
+            | Action::EraseCopy(_)
+            | Action::TakeLock => {}
             Action::Request { claim, size } => {
                 api.edit(&claim.meta.name, |it: &mut Claim| it.requested = *size)
             }

@@ -37,18 +37,23 @@ pub fn assess(
     // Only a plan that was made with `replace` lowers a request.
     let must_lower =
         request.replace && volume.members.iter().any(|member| member.can_be_lowered_to(intent.target));
-    let serves =
-        |rival: &Plan| can_join(rival, intent) && (!must_lower || rival.progress.may_lower_requests());
+    let serves = |rival: &Plan| can_join(rival, intent) && (!must_lower || rival.progress.owner.may_lower);
     if let Some(same) = rivals.iter().find(|rival| serves(&rival.plan)) {
         return Ok(Assessment::Join(Box::new(same.clone())));
     }
     if !takes_plans {
         return Err(disabled());
     }
-    if let Some(rival) =
-        rivals.iter().find(|rival| !request.replace || rival.plan.progress.holds_owner_lock())
-    {
-        return Err(in_progress(&rival.plan));
+    for Stored { plan: rival, .. } in rivals.iter() {
+        match rival
+            .why_not_replaceable(intent, |uid| volume.members.iter().any(|it| it.claim.meta.uid == uid))
+        {
+            Some(why) => return Err(in_progress(rival, &why)),
+            None if !request.replace => {
+                return Err(in_progress(rival, "wait for it, or set replace to cancel it"));
+            }
+            None => {}
+        }
     }
     let plan = check::begin(request, intent.clone(), cluster, volume, policy, now)?;
     Ok(Assessment::Begin(Box::new(plan)))
@@ -70,12 +75,8 @@ fn can_join(active: &Plan, intent: &Intent) -> bool {
         && active.intent == Intent { target, ..intent.clone() }
 }
 
-fn in_progress(active: &Plan) -> Refusal {
+fn in_progress(active: &Plan, way_out: &str) -> Refusal {
     let Plan { id, intent, .. } = active;
-    let way_out = match active.progress.holds_owner_lock() {
-        true => "it is changing the owner just now and cannot be replaced, so wait for that",
-        false => "wait for it, or set replace to cancel it",
-    };
     let message = format!(
         "plan {id} is already taking volume {} of {} to {}; {way_out}",
         intent.volume, intent.cluster, intent.target

@@ -115,7 +115,7 @@ impl<O: Outside> Worker<'_, O> {
                 }
                 Next::Wait { .. } if self.stays_for_a_change().await => {}
                 Next::Wait { until } => return self.wait(until).await,
-                Next::End(state) => return self.end(state).await,
+                Next::End(state) => return self.end(*state).await,
             }
         }
         self.stall(
@@ -147,7 +147,7 @@ impl<O: Outside> Worker<'_, O> {
         let cancel = if actions.iter().any(Action::writes_ahead) {
             let Some(cancel) = self.write_ahead(&actions, observation, before).await? else { return Ok(()) };
             cancel
-        } else if self.plan.cancel.is_none() && actions.iter().any(Action::is_for_good) {
+        } else if self.plan.cancel.is_none() && actions.iter().any(Action::is_irreversible) {
             self.tenure.cancel().await?
         } else {
             None
@@ -193,7 +193,7 @@ impl<O: Outside> Worker<'_, O> {
         let Recorded::Done { cancel } =
             self.tenure.record(&self.plan, text.as_deref(), Release::Keep).await?
         else {
-            (self.plan.progress, self.memory.turn_taken) = (before, true);
+            (self.plan.progress, self.memory.lock_is_taken) = (before, true);
             return Ok(None);
         };
         self.copy = successor.or(self.copy.take());
@@ -240,7 +240,7 @@ impl<O: Outside> Worker<'_, O> {
     /// A call without a precondition gets no longer than is `left` of the lease.
     async fn send(&self, action: &Action, observation: &Observation, left: Duration) -> Sent {
         let sent = match (action, &self.pool.ebs) {
-            (Action::TakeTurn, _) => return Sent::Applied,
+            (Action::TakeLock, _) => return Sent::Applied,
             (Action::ModifyDisk { disk, change, .. }, Some(ebs)) => {
                 ebs.modify(disk, change, left).await.map_or_else(Sent::Ebs, |()| Sent::Applied)
             }

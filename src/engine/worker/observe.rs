@@ -31,7 +31,7 @@ impl<O: Outside> Pool<O> {
         let mut look = if live {
             self.look(plan).await?
         } else {
-            let own: Vec<_> = plan.progress.ghosts().collect();
+            let own: Vec<_> = plan.progress.sets_being_replaced().collect();
             Look {
                 cluster: self.kubernetes.cached(&id.namespace, &own, |world| world.cluster(id)),
                 ..Look::default()
@@ -60,14 +60,14 @@ impl<O: Outside> Pool<O> {
     /// questions, so it takes two rounds to call the set gone.
     async fn look(&self, plan: &Plan) -> Result<Look, ObserveError> {
         let id = &plan.intent.cluster;
-        let own: Vec<_> = plan.progress.ghosts().collect();
+        let own: Vec<_> = plan.progress.sets_being_replaced().collect();
         let mut look = self.kubernetes.look(id, &own, Purpose::Run(plan)).await?;
         for _ in 0..2 {
             // An operator's cluster outlives its set, but claims that only the set vouches for drop out.
             let volume = look.cluster.as_ref().and_then(|cluster| cluster.volume(&plan.intent.volume));
             let whole =
                 volume.is_some_and(|volume| id.is_set() || !step::misses_a_claim(&plan.progress, volume));
-            if whole || id.is_claim() || plan.progress.holds_owner_lock() {
+            if whole || id.is_claim() || plan.progress.owner.holds_lock {
                 break;
             }
             let replaced = self.store.sets_being_replaced(&id.namespace).await?;

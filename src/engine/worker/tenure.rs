@@ -110,7 +110,7 @@ impl<'a, O: Outside> Tenure<'a, O> {
                 *self.held_until.lock() = sent + self.lease.length;
                 *self.recorded.lock() = sent;
             }
-            Recorded::TurnTaken => {}
+            Recorded::LockTaken => {}
         }
         Ok(recorded)
     }

@@ -121,7 +121,7 @@ pub fn check(plan: &mut Plan, seen: &Observed, volume: &Volume, prices: &Prices)
 /// The settings that were asked for, with the IOPS that the CSI driver is going to insist on.
 fn settings_for(plan: &mut Plan, member: &Member, disk: &Disk) -> Result<Settings, Refusal> {
     let (target, asked) = (plan.intent.target, plan.intent.ebs.clone().unwrap_or_default());
-    let through_driver = member.goes_through_driver(target, plan.progress.owner.hands_off);
+    let through_driver = member.goes_through_driver(target, plan.progress.owner.keeps_requests);
     let Some(iops) = ebs::iops_of_driver(disk, target, &asked).filter(|_| through_driver) else {
         return Ok(asked);
     };

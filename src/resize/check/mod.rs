@@ -22,7 +22,7 @@ use super::{
     cluster::{Cluster, Member, Volume},
     ebs::{Prices, Settings},
     history::Happened,
-    plan::{Intent, Mode, OwnerStep, Plan, PlanId, Progress, State},
+    plan::{Intent, Mode, Plan, PlanId, Progress, State},
     reason::{Failure, Notice, Reason, Refusal},
     size::Size,
     step::{self, Action, Observed, Reached, Rejection, Sent},
@@ -105,8 +105,8 @@ pub fn begin(
     known::check_known(&mut progress, &intent, cluster, volume)?;
     size::check_size(request, &intent, volume, policy)?;
     decide_owner(&mut progress, &intent, cluster, volume, policy)?;
-    progress.owner.may_lower = size::check_take_back(request, &intent, volume, progress.owner.step)?;
-    routes::check_routes(&intent, volume, progress.owner.hands_off)?;
+    progress.owner.may_lower = size::check_take_back(request, &intent, volume, &progress.owner.step)?;
+    routes::check_routes(&intent, volume, progress.owner.keeps_requests)?;
     sources::check(&intent, &progress.owner, cluster, volume)?;
 
     let (requested_by, reason) = (request.requested_by.clone(), request.reason.clone());
@@ -157,7 +157,7 @@ pub fn draft(
     let patched = |member: &&Member| {
         let raised = member.is_bound()
             && member.is_expandable()
-            && !owner.hands_off
+            && !owner.keeps_requests
             && member.claim.requested < target;
         raised || owner.lowers(member, target)
     };
@@ -168,13 +168,14 @@ pub fn draft(
         .map(|member| Action::Request { claim: member.claim.clone(), size: target });
     // A disk that has grown cannot be taken back if Kubernetes then refuses to hear of it.
     let handed_over = |member: &&Member| {
-        plan.intent.is_direct(member, owner.hands_off)
+        plan.intent.is_direct(member, owner.keeps_requests)
             && member.claim.requested.max(member.claim.capacity) < target
-            && (owner.hands_off || !member.is_expandable())
+            && (owner.keeps_requests || !member.is_expandable())
     };
     let hand_overs =
         volume.members.iter().filter(handed_over).flat_map(|member| step::hand_over(member, target));
-    let rehearsals = requests.chain(hand_overs).chain(owner::rehearsals(&plan, cluster, volume)).collect();
+    let rehearsals =
+        requests.chain(hand_overs).chain(owner::rehearsals(&plan, seen, cluster, volume)).collect();
     Ok(Draft { plan, rehearsals, reached })
 }
 
@@ -224,7 +225,7 @@ impl Draft {
         sources::notices(&mut plan, cluster, volume);
         plan.progress.steps = steps::list(&plan, self.reached, cluster, volume);
         let owner = &plan.progress.owner;
-        let owner_settled = owner.step == OwnerStep::None || owner.skipped;
+        let owner_settled = !owner.step.is_due();
         if self.reached == Reached::Settled && owner_settled {
             let message = format!("volume {} of {} needs no change", plan.intent.volume, plan.intent.cluster);
             plan.progress.notice(Notice::NothingToDo, message);
@@ -252,7 +253,7 @@ pub fn obstacle(cluster: &Cluster, volume: &Volume, mode: Mode, policy: &Policy)
     let mut progress = Progress::default();
     (known::check_known(&mut progress, &intent, cluster, volume))
         .and_then(|()| decide_owner(&mut progress, &intent, cluster, volume, policy))
-        .and_then(|()| routes::check_routes(&intent, volume, progress.owner.hands_off))
+        .and_then(|()| routes::check_routes(&intent, volume, progress.owner.keeps_requests))
         .and_then(|()| sources::check(&intent, &progress.owner, cluster, volume))
         .err()
 }

@@ -66,8 +66,8 @@ pub fn about_claims(plan: &mut Plan, volume: &Volume) {
         "grown through EBS, so the capacity rises while the request stays as it is",
         &|member| {
             small(member)
-                && intent.is_direct(member, owner.hands_off)
-                && (owner.hands_off || !member.is_expandable())
+                && intent.is_direct(member, owner.keeps_requests)
+                && (owner.keeps_requests || !member.is_expandable())
         },
     );
     if !intent.cluster.is_claim() {

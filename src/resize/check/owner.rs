@@ -5,9 +5,9 @@ use crate::resize::{
     cluster::{Cluster, Owner, Volume},
     next_apply::{forbids_owner_change, harm_of_changing},
     owners::{Definition, Procedure},
-    plan::{Intent, Mode, OwnerStep, Plan, Progress},
+    plan::{Intent, Mode, OwnerStep, PauseAndReplace, Plan, Progress, Raise, Replace},
     reason::{Notice, Reason, Refusal},
-    step::{self, Action, Hazard},
+    step::{self, Action, Hazard, Observed},
 };
 
 /// Sets the owner's step, with a notice wherever the declared size stays behind.
@@ -47,7 +47,7 @@ pub fn decide(
             }
         }
         Owner::Set(_) if must_rise => {
-            replace(progress, OwnerStep::Replace, cluster, volume, policy);
+            replace(progress, OwnerStep::Replace(Replace::Pending), cluster, volume, policy);
             forbids_owner_change(cluster, volume, intent).iter().for_each(|cause| progress.skip_owner(cause));
         }
         Owner::Set(_) => {}
@@ -59,12 +59,18 @@ pub fn decide(
                 match (operator.reason_to_leave(), definition.procedure) {
                     (Some((notice, why)), _) => progress.notice(notice, why),
                     (None, Procedure::PauseAndReplace) => {
-                        replace(progress, OwnerStep::PauseAndReplace, cluster, volume, policy);
+                        replace(
+                            progress,
+                            OwnerStep::PauseAndReplace(PauseAndReplace::Pending),
+                            cluster,
+                            volume,
+                            policy,
+                        );
                         if let Some(cause) = definition.why_pausing_is_unsafe() {
                             progress.skip_owner(&cause);
                         }
                     }
-                    (None, _) => progress.owner.step = OwnerStep::Raise,
+                    (None, _) => progress.owner.step = OwnerStep::Raise(Raise::Pending),
                 }
             } else if let Some(why) =
                 step::disagreement(cluster, volume).filter(|_| definition.pause.is_some())
@@ -74,7 +80,7 @@ pub fn decide(
                 );
                 progress.notice(Notice::StatefulsetNotReplaced, message);
             }
-            if definition.restarts_pods && progress.owner.step != OwnerStep::None {
+            if definition.restarts_pods && progress.owner.step != OwnerStep::NotNeeded {
                 progress.notice(
                     Notice::PodsMayRestart,
                     format!("{} may restart the pods of {id} after any resize", definition.operator),
@@ -147,7 +153,7 @@ impl Operator<'_> {
     fn delegate(&self, progress: &mut Progress, must_rise: bool) -> Result<(), Refusal> {
         let Intent { cluster: id, target, .. } = self.intent;
         if self.outgrows_requests() {
-            progress.owner.hands_off = true;
+            progress.owner.keeps_requests = true;
             if must_rise {
                 progress.notice(Notice::OwnerLeftAlone, self.fixed_class_notice());
             }
@@ -174,25 +180,24 @@ impl Operator<'_> {
             let message = format!("{why}. Growing only the claims is not safe under this operator");
             return Err(Refusal::new(Reason::ManagedByGitops, message).with("field", self.volume.size_path()));
         }
-        progress.owner.step = OwnerStep::Delegate;
+        progress.owner.step = OwnerStep::Delegate(Raise::Pending);
         Ok(())
     }
 }
 
 /// The dry runs of the owner's step.
-pub fn rehearsals(plan: &Plan, cluster: &Cluster, volume: &Volume) -> Vec<Action> {
+pub fn rehearsals(plan: &Plan, seen: &Observed, cluster: &Cluster, volume: &Volume) -> Vec<Action> {
     let (owner, target) = (&plan.progress.owner, plan.intent.target);
     let mut actions = Vec::new();
-    if owner.step == OwnerStep::None
-        || owner.skipped
-        || volume.declared.is_some_and(|declared| declared >= target)
-    {
+    if !owner.step.is_due() || volume.declared.is_some_and(|declared| declared >= target) {
         return actions;
     }
     if let Owner::Operator(definition, resource) = &cluster.owner {
-        actions.extend(step::raise(definition, resource, volume, target));
+        actions.extend(
+            seen.fresh_read().and_then(|read| step::raise(definition, resource, volume, target, read)),
+        );
     }
-    if matches!(owner.step, OwnerStep::Replace | OwnerStep::PauseAndReplace) {
+    if matches!(owner.step, OwnerStep::Replace(_) | OwnerStep::PauseAndReplace(_)) {
         let present = cluster.templates(volume).filter(|(workload, ..)| !workload.missing);
         actions.extend(present.map(|(workload, template, _)| Action::Probe {
             set: workload.set.clone(),

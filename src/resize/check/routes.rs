@@ -9,7 +9,7 @@ use crate::resize::{
 };
 
 /// Every claim that must grow needs a way to: an expandable class, or an EBS disk.
-pub fn check_routes(intent: &Intent, volume: &Volume, hands_off: bool) -> Result<(), Refusal> {
+pub fn check_routes(intent: &Intent, volume: &Volume, keeps_requests: bool) -> Result<(), Refusal> {
     for member in &volume.members {
         let claim = &member.claim;
         // A request that is already raised needs no class, but still needs storage that can follow it.
@@ -17,7 +17,7 @@ pub fn check_routes(intent: &Intent, volume: &Volume, hands_off: bool) -> Result
             && (claim.requested < intent.target || !member.can_grow())
             && (member.is_bound() || member.needed);
         let fixed = || member.why_fixed().map(|why| format!("{why}; {}", advice(member, intent.target)));
-        if intent.is_direct(member, hands_off) {
+        if intent.is_direct(member, keeps_requests) {
             member.ebs_id().map(drop).map_err(|why| {
                 let message = match fixed() {
                     Some(fixed) if !member.can_grow() => fixed,

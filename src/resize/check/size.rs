@@ -69,12 +69,12 @@ pub fn check_take_back(
     request: &Request,
     intent: &Intent,
     volume: &Volume,
-    step: OwnerStep,
+    step: &OwnerStep,
 ) -> Result<bool, Refusal> {
     let target = intent.target;
     // Once an operator's resource says more, the operator would raise the request again.
     let resource_says = volume.declared.filter(|&declared| volume.field.is_some() && declared > target);
-    let may_lower = request.replace && resource_says.is_none() && step != OwnerStep::Delegate;
+    let may_lower = request.replace && resource_says.is_none() && !step.is_delegated();
 
     let heading_past = || volume.members.iter().filter(|member| member.is_heading_past(target));
     let grows_something = volume.declared.is_some_and(|declared| declared < target)

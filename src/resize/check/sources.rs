@@ -7,7 +7,7 @@ use crate::resize::{
     cluster::{Cluster, Owner, Volume},
     next_apply,
     objects::Meta,
-    plan::{Intent, OwnerProgress, OwnerStep, Plan},
+    plan::{Intent, OwnerProgress, Plan},
     reason::{Notice, Reason, Refusal, some_of},
     sources::{Effect, Force, NextApply, Source},
 };
@@ -39,7 +39,8 @@ fn held<'a>(intent: &Intent, owner: &OwnerProgress, cluster: &Cluster, volume: &
         || cluster.part_of.as_ref().is_some_and(|whole| !whole.cluster.is_set());
     let mut held = Vec::new();
     for member in &volume.members {
-        let raised = member.is_expandable() && !owner.hands_off && member.claim.requested < intent.target;
+        let raised =
+            member.is_expandable() && !owner.keeps_requests && member.claim.requested < intent.target;
         let claim = raised.then_some((&CLAIM, &member.claim.meta, copies));
         // Whoever grows the disk, its capacity follows.
         let pv = member.pv.as_ref().filter(|pv| pv.capacity < intent.target).map(|pv| (&PV, &pv.meta, false));
@@ -127,7 +128,7 @@ pub fn notices(plan: &mut Plan, cluster: &Cluster, volume: &Volume) {
 }
 
 fn about_owner(intent: &Intent, owner: &OwnerProgress, cluster: &Cluster, volume: &Volume) -> Option<String> {
-    if owner.step == OwnerStep::None || owner.skipped || volume.declared? >= intent.target {
+    if !owner.step.is_due() || volume.declared? >= intent.target {
         return None;
     }
     let sources: Vec<_> = cluster.meta().sources.iter().collect();

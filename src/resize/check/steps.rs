@@ -25,7 +25,7 @@ pub fn list(plan: &Plan, reached: Reached, cluster: &Cluster, volume: &Volume) -
     let modify = (disks > 0).then(|| (StepKind::ModifyDisks, format!("Modify {}", count(disks, "EBS disk"))));
     let ask = (grows && reached < Reached::Asked).then(|| {
         let description = match progress.owner.step {
-            OwnerStep::Delegate => format!("Wait for the operator to ask for {target} on {claims}"),
+            OwnerStep::Delegate(_) => format!("Wait for the operator to ask for {target} on {claims}"),
             _ if direct => format!("Hand {claims} over to Kubernetes at {target}"),
             _ => format!("Ask for {target} on {claims}"),
         };
@@ -39,23 +39,23 @@ pub fn list(plan: &Plan, reached: Reached, cluster: &Cluster, volume: &Volume) -
     let await_capacity = small(|member| member.claim.capacity)
         .then(|| (StepKind::AwaitCapacity, format!("Wait for a capacity of {target}")));
     let owner = match progress.owner.step {
-        OwnerStep::None => None,
-        OwnerStep::Replace => {
+        OwnerStep::NotNeeded => None,
+        OwnerStep::Replace(_) => {
             Some(format!("Replace StatefulSet {name} with one that declares {target}, keeping its pods"))
         }
-        OwnerStep::Raise | OwnerStep::Delegate => Some(format!("Set {target} in {kind} {name}")),
-        OwnerStep::PauseAndReplace => Some(format!(
+        OwnerStep::Raise(_) | OwnerStep::Delegate(_) => Some(format!("Set {target} in {kind} {name}")),
+        OwnerStep::PauseAndReplace(_) => Some(format!(
             "Pause {kind} {name}, set {target}, replace its StatefulSets keeping their pods, and unpause"
         )),
     };
     let owner = owner.map(|description| (StepKind::UpdateOwner, description));
 
     let steps = match progress.owner.step {
-        OwnerStep::Delegate => [modify, owner, ask, await_disks, await_capacity],
+        OwnerStep::Delegate(_) => [modify, owner, ask, await_disks, await_capacity],
         _ => [modify, ask, await_disks, owner, await_capacity],
     };
     let step = |(kind, description)| {
-        let skipped = kind == StepKind::UpdateOwner && progress.owner.skipped;
+        let skipped = kind == StepKind::UpdateOwner && progress.owner.step.is_skipped();
         let state = if skipped { StepState::Skipped } else { StepState::Pending };
         Step { kind, description, state, start_time: None, finish_time: None }
     };

@@ -1,15 +1,17 @@
 //! The writes that a plan can make. Each carries the object it was decided on, whose UID and
-//! version are its precondition.
+//! version are its precondition. Those that change the owner for good take a [`Fresh`] one.
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde_json::Value;
 
+use super::fresh::Fresh;
 use crate::resize::{
     ebs::{Change, DiskId, Fault},
     objects::{Claim, Field, PersistentVolume, Resource, StatefulSet},
     owners::Definition,
+    plan::EraseCopy,
     size::Size,
 };
 
@@ -44,8 +46,8 @@ pub enum Action {
     ProbeCopy {
         set: Arc<StatefulSet>,
     },
-    /// Sends nothing. Storing the plan is what takes the cluster's turn.
-    TakeTurn,
+    /// Sends nothing. Storing the plan is what takes the owner's lock.
+    TakeLock,
     Retain {
         set: Arc<StatefulSet>,
     },
@@ -60,9 +62,10 @@ pub enum Action {
         claim: Arc<Claim>,
         set: Arc<StatefulSet>,
     },
-    /// Saves the set's successor, then deletes the set with its pods orphaned.
+    /// Saves the set's successor in Postgres and on its ControllerRevision, then deletes the set with
+    /// its pods orphaned.
     Delete {
-        set: Arc<StatefulSet>,
+        set: Fresh<Arc<StatefulSet>>,
         recipe: Recipe,
     },
     /// Creates the saved copy.
@@ -82,9 +85,11 @@ pub enum Action {
         set: Arc<StatefulSet>,
         revision: String,
     },
-    Raise(ResourcePatch),
-    Pause(ResourcePatch),
-    Unpause(ResourcePatch),
+    /// Takes the saved copy off the ControllerRevision.
+    EraseCopy(EraseCopy),
+    Raise(Fresh<ResourcePatch>),
+    Pause(Fresh<ResourcePatch>),
+    Unpause(Fresh<ResourcePatch>),
     /// Adds or removes an annotation. Adding it moves the version on, which defeats a write in flight.
     FenceSet {
         set: Arc<StatefulSet>,
@@ -166,25 +171,24 @@ impl Action {
         matches!(
             self,
             Self::ModifyDisk { .. }
-                | Self::TakeTurn
+                | Self::TakeLock
                 | Self::Retain { .. }
                 | Self::Disown { .. }
                 | Self::Reown { .. }
                 | Self::Delete { .. }
                 | Self::Raise(_)
                 | Self::Pause(_)
-                | Self::Unpause(ResourcePatch { size: Some(_), .. })
-        )
+        ) || matches!(self, Self::Unpause(patch) if patch.size.is_some())
     }
 
     /// Whether it cannot be taken back, so that a cancel must be seen first even if nothing is stored.
-    pub fn is_for_good(&self) -> bool {
+    pub fn is_irreversible(&self) -> bool {
         matches!(self, Self::Request { .. })
     }
 
-    /// Whether it depends on the armed version, and would do harm by landing after the plan has let go.
-    pub fn is_armed(&self) -> bool {
-        matches!(self, Self::Retain { .. } | Self::Delete { .. } | Self::Pause(_))
+    /// Whether it would do harm by landing after the plan has let go.
+    pub fn needs_fence(&self) -> bool {
+        matches!(self, Self::Retain { .. } | Self::Delete { .. } | Self::Raise(_) | Self::Pause(_))
     }
 
     pub fn key(&self) -> Key {
@@ -199,23 +203,24 @@ impl Action {
             | Self::FenceClaim { claim, .. }
             | Self::Disown { claim, .. }
             | Self::Reown { claim, .. } => format!("claim {}", claim.meta.name),
-            Self::TakeTurn => "the cluster's turn".into(),
+            Self::TakeLock => "the owner's lock".into(),
             Self::ModifyDisk { disk, .. } => disk.to_string(),
             Self::GrowPv { pv, .. } => format!("PersistentVolume {}", pv.meta.name),
             Self::Probe { set, .. }
             | Self::ProbeCopy { set }
             | Self::Retain { set }
             | Self::RestorePolicy { set }
-            | Self::Delete { set, .. }
             | Self::Create { set }
             | Self::RestoreFields { set }
             | Self::RestorePolicyManagers { set, .. }
             | Self::RestoreRevision { set, .. }
             | Self::FenceSet { set, .. } => format!("StatefulSet {}", set.meta.name),
-            Self::Raise(ResourcePatch { definition, resource, .. })
-            | Self::Pause(ResourcePatch { definition, resource, .. })
-            | Self::Unpause(ResourcePatch { definition, resource, .. })
-            | Self::FenceResource { definition, resource, .. } => {
+            Self::Delete { set, .. } => format!("StatefulSet {}", set.meta.name),
+            Self::EraseCopy(place) => format!("ControllerRevision {}", place.revision),
+            Self::Raise(patch) | Self::Pause(patch) | Self::Unpause(patch) => {
+                format!("{} {}", patch.definition.kind, patch.resource.meta.name)
+            }
+            Self::FenceResource { definition, resource, .. } => {
                 format!("{} {}", definition.kind, resource.meta.name)
             }
         }
@@ -231,10 +236,11 @@ impl Action {
             Self::Probe { .. } | Self::ProbeCopy { .. } | Self::Create { .. } => "create",
             Self::Retain { .. } | Self::RestorePolicy { .. } => "change the retention policy of",
             Self::Disown { .. } | Self::Reown { .. } => "change the owner references of",
-            Self::TakeTurn => "take",
+            Self::TakeLock => "take",
             Self::Delete { .. } => "delete",
             Self::RestoreFields { .. } | Self::RestorePolicyManagers { .. } => "restore the managedFields of",
             Self::RestoreRevision { .. } => "restore the currentRevision of",
+            Self::EraseCopy(_) => "erase the saved StatefulSet from",
             Self::Raise(_) => "raise the size in",
             Self::Pause(_) => "pause and raise",
             Self::Unpause(_) => "unpause",

@@ -1,144 +1,138 @@
-//! From the delete of a StatefulSet until its successor has adopted the pods.
-//!
+//! Replacing a StatefulSet, second half: from the delete until the successor has adopted the pods.
 //! Putting a set back comes before all else, whatever the mode and whether or not the plan is cancelled.
 
 use std::ops::ControlFlow::{Break, Continue};
 
 use jiff::SignedDuration;
 
-use super::{Action, Flow, Next, Step, Stop, later, pause};
+use super::{Action, Decision, Flow, Next, Outcome, later, wait_for};
 use crate::resize::{
-    cluster::{Cluster, Workload},
-    plan::{Replacement, Stage},
+    cluster::Workload,
+    plan::{PutBackSet, Replacement, RestoreRetention, Successor},
     reason::{Blocker, Notice, Pace},
 };
 
 /// How long a worker stays with a set that it has deleted before it hands the plan back.
 const HOLD: SignedDuration = SignedDuration::from_secs(5);
-/// How long a dry run vouches for the create.
+/// How long the dry run before the delete vouches for the create.
 const PROBE_LIFE: SignedDuration = SignedDuration::from_secs(1);
 /// A sync that began before `currentRevision` was restored can overwrite it for about this long.
 const REVISION_SETTLE: SignedDuration = SignedDuration::from_secs(1);
+const MOST_REVISION_WRITES: usize = 3;
 
-impl<'a> Step<'a> {
+impl<'a> Decision<'a> {
     pub(super) fn workload(&self, name: &str) -> Option<&'a Workload> {
         self.seen.cluster.as_ref()?.workload(name)
     }
 
-    pub(super) fn put_back(&mut self) -> Flow {
-        for index in 0..self.progress.owner.replacements.len() {
-            let Some(mut replacement) = self.progress.owner.replacements.get(index).cloned() else {
-                continue;
-            };
-            let flow = self.advance(&mut replacement);
-            if let Some(stored) = self.progress.owner.replacements.get_mut(index) {
-                *stored = replacement;
+    /// Continues if no set is missing on this plan's account, and every successor is complete.
+    pub(super) fn close_gap(&mut self) -> Flow {
+        if let Some(saved) = self.progress.owner.obligations.get::<PutBackSet>().cloned() {
+            match self.workload(&saved.old.meta.name).filter(|workload| !workload.missing) {
+                Some(old) if old.set.meta.uid == saved.old.meta.uid => self.wait_for_deletion(old)?,
+                Some(new) => {
+                    // A lagging cache could be showing a set from before the saved one.
+                    if !self.memory.created {
+                        self.require_fresh_read()?;
+                    }
+                    self.progress.end_gap(saved, Successor::Created(new.set.meta.uid.clone()));
+                }
+                None => {
+                    self.create_successor(&saved)?;
+                    self.progress.end_gap(saved, Successor::NotFollowed);
+                    return self.observe_without_saved_set();
+                }
             }
-            flow?;
+        }
+        for replacement in self.progress.owner.step.replacements().to_vec() {
+            let Some(uid) = replacement.successor_in_progress() else { continue };
+            let is_it = |it: &&Workload| it.set.meta.uid == uid && !it.missing && !it.set.meta.deleting;
+            match self.workload(&replacement.old.meta.name).filter(is_it) {
+                Some(successor) => self.complete_successor(successor, &replacement)?,
+                None => {
+                    self.require_fresh_read()?;
+                    self.set_successor(&replacement, Successor::NotFollowed);
+                    return self.observe_without_saved_set();
+                }
+            }
         }
         Continue(())
     }
 
-    fn advance(&mut self, replacement: &mut Replacement) -> Flow {
-        if replacement.stage == Stage::Done {
-            return Continue(());
-        }
-        let workload = self.workload(&replacement.set.meta.name);
-        let present = workload.filter(|workload| !workload.missing);
-        if replacement.stage == Stage::Saved {
-            match present {
-                Some(same) if same.set.meta.uid == replacement.set.meta.uid => {
-                    return self.await_deletion(same, replacement);
-                }
-                Some(other) => {
-                    // A lagging cache could be showing a set from before the saved one.
-                    if !self.memory.created {
-                        self.confirm()?;
-                    }
-                    (replacement.stage, replacement.successor) =
-                        (Stage::Created, Some(other.set.meta.uid.clone()));
-                    // A delete that landed late overrules a decision to leave the step out. Keeping
-                    // to it would leave the other shards at the old size, and the operator paused.
-                    self.progress.unskip_owner();
-                }
-                None => self.create(workload, replacement)?,
-            }
-        }
-        match present.filter(|present| {
-            Some(&present.set.meta.uid) == replacement.successor.as_ref() && !present.set.meta.deleting
-        }) {
-            Some(successor) => self.tidy(successor, replacement),
-            None => {
-                self.confirm()?;
-                replacement.stage = Stage::Done;
-                // The observation still counts this plan's memory of the set as part of the cluster.
-                Break(Stop::Next(Next::Look))
-            }
+    /// The observation at hand counts the plan's memory of the set as part of the cluster.
+    fn observe_without_saved_set(&self) -> Flow {
+        Break(Outcome::Next(Next::Look))
+    }
+
+    fn set_successor(&mut self, of: &Replacement, successor: Successor) {
+        let mut all = self.progress.owner.step.replacements_mut().iter_mut();
+        if let Some(replacement) = all.find(|it| it.old.meta.uid == of.old.meta.uid) {
+            replacement.successor = successor;
         }
     }
 
-    /// Goes on if the delete has not happened.
-    fn await_deletion(&mut self, workload: &Workload, replacement: &Replacement) -> Flow {
-        let deleted = self.memory.deleted.as_ref().filter(|(uid, _)| *uid == replacement.set.meta.uid);
-        if deleted.is_some_and(|&(_, time)| self.now < later(time, HOLD)) {
-            return Break(Stop::Next(Next::Hold));
+    /// Continues if the delete has not happened.
+    fn wait_for_deletion(&mut self, old: &Workload) -> Flow {
+        if self.memory.deleted_at(&old.set.meta.uid).is_some_and(|time| self.now < later(time, HOLD)) {
+            return Break(Outcome::Next(Next::Hold));
         }
-        self.confirm()?;
-        if !workload.set.meta.deleting {
+        self.require_fresh_read()?;
+        if !old.set.meta.deleting {
             return Continue(());
         }
         let message = format!(
             "StatefulSet {} is deleted but still there, because the garbage collector has not released its pods; check kube-controller-manager. \
              Do not delete it again or remove its finalizer",
-            workload.set.meta.name
+            old.set.meta.name
         );
-        pause(Blocker::GarbageCollector, Pace::Retry, message)
+        wait_for(Blocker::GarbageCollector, Pace::Retry, message)
     }
 
-    /// Goes on if the set is not to come back.
-    fn create(&mut self, workload: Option<&Workload>, replacement: &mut Replacement) -> Flow {
-        let set = &replacement.set;
-        let deleted = self.memory.deleted.as_ref().filter(|(uid, _)| *uid == set.meta.uid);
-        if deleted.is_none() {
-            self.confirm()?;
-            // An orphaning leaves revisions and pods without an owner. A real delete takes them along.
-            let orphaned_pod = workload.is_some_and(|workload| {
-                workload.pods.iter().any(|pod| pod.meta.owners.is_empty() && !pod.meta.deleting)
-            });
-            if !orphaned_pod && !self.seen.orphaned_revisions.contains(&set.meta.name) {
-                // A successor can arrive and adopt them between the reads of one look, so it takes two.
-                let again = std::mem::replace(&mut replacement.missed, true);
-                return if again { Continue(()) } else { Break(Stop::Next(Next::Look)) };
+    /// Continues only if someone deleted the set for good, so that it is not to come back.
+    fn create_successor(&mut self, saved: &PutBackSet) -> Flow {
+        let old = &saved.old;
+        let deleted_by_this_worker = self.memory.deleted_at(&old.meta.uid);
+        if deleted_by_this_worker.is_none() {
+            self.require_fresh_read()?;
+            // Our delete leaves revisions and pods without an owner. A real delete takes them along.
+            let was_orphaned = self.workload(&old.meta.name).is_some_and(Workload::has_orphaned_pod)
+                || self.seen.orphaned_revisions.contains(&old.meta.name);
+            if !was_orphaned && saved.missed_once {
+                return Continue(());
+            } else if !was_orphaned {
+                // A successor can arrive and adopt them between two reads, so it takes a second look.
+                self.progress.owner.obligations.set(PutBackSet { missed_once: true, ..saved.clone() });
+                return Break(Outcome::Next(Next::Look));
             }
         }
         if self.seen.namespace_going || self.seen.cluster.is_none() {
-            return self.confirm();
+            self.require_fresh_read()?;
+            return Continue(());
         }
-        if !self.memory.copy_probed && deleted.is_none_or(|&(_, time)| self.now > later(time, PROBE_LIFE)) {
-            self.require([Action::ProbeCopy { set: set.clone() }])?;
+        let just_probed = deleted_by_this_worker.is_some_and(|time| self.now <= later(time, PROBE_LIFE));
+        if !just_probed && !self.memory.copy_probed {
+            self.require([Action::ProbeCopy { set: old.clone() }])?;
         }
-        self.require([Action::Create { set: set.clone() }])
+        self.require([Action::Create { set: old.clone() }])
     }
 
-    /// Gives the successor what a create loses.
-    fn tidy(&mut self, successor: &Workload, replacement: &mut Replacement) -> Flow {
-        let (old, new) = (&replacement.set, &successor.set);
+    /// Gives the successor what a create loses: its place in a rollout, its field managers, its claims.
+    fn complete_successor(&mut self, successor: &Workload, replacement: &Replacement) -> Flow {
+        let (old, new) = (&replacement.old, &successor.set);
         let same_template = new.update_revision.is_empty() || new.update_revision == old.update_revision;
         if old.current_revision != old.update_revision
             && same_template
             && new.current_revision != old.current_revision
-            && replacement.revision_writes.len() < 3
+            && replacement.revision_writes.len() < MOST_REVISION_WRITES
         {
-            self.require([Action::RestoreRevision {
-                set: new.clone(),
-                revision: old.current_revision.clone(),
-            }])?;
+            let revision = old.current_revision.clone();
+            self.require([Action::RestoreRevision { set: new.clone(), revision }])?;
         }
-        if replacement.stage == Stage::Created {
+        if let Successor::Created(uid) = &replacement.successor {
             if new.written_by_us {
                 self.require([Action::RestoreFields { set: new.clone() }])?;
             }
-            if new.awaits_operator && self.progress.owner.retention.is_some() {
+            if new.awaits_operator && self.progress.owner.obligations.has::<RestoreRetention>() {
                 let message = format!(
                     "StatefulSet {} has whenDeleted: Retain until its operator next updates it; \
                      claims that a scale-down left may stay without an owner",
@@ -147,46 +141,39 @@ impl<'a> Step<'a> {
                 self.progress.notice(Notice::RetentionChanged, message);
             }
             self.restore_retention()?;
-            replacement.stage = Stage::Adopting;
+            self.set_successor(replacement, Successor::Adopting(uid.clone()));
         }
         Continue(())
     }
 
-    pub(super) fn await_adoption(&mut self, cluster: &Cluster) -> Flow {
-        for replacement in
-            self.progress.owner.replacements.clone().iter().filter(|open| open.stage == Stage::Adopting)
-        {
-            let old = &replacement.set;
-            let Some(Workload { set, pods, .. }) = cluster.workload(&old.meta.name) else { continue };
-            let name = &set.meta.name;
-            if set.observed_generation == 0
-                || pods.iter().any(|pod| pod.meta.owners.is_empty() && !pod.meta.deleting)
-            {
+    pub(super) fn wait_for_adoption(&mut self) -> Flow {
+        for replacement in self.progress.owner.step.replacements().to_vec() {
+            let Successor::Adopting(uid) = &replacement.successor else { continue };
+            let Some(workload) = self.workload(&replacement.old.meta.name) else { continue };
+            let (set, name) = (&workload.set, &workload.set.meta.name);
+            if set.observed_generation == 0 || workload.has_orphaned_pod() {
                 let message = format!(
                     "StatefulSet {name} is back and has yet to adopt its pods; if this lasts, check kube-controller-manager"
                 );
-                return pause(Blocker::PodAdoption, Pace::Retry, message);
+                return wait_for(Blocker::PodAdoption, Pace::Retry, message);
             }
-            if let Some(&written) = replacement.revision_writes.last() {
-                let settled = later(written, REVISION_SETTLE);
+            if let Some(settled) =
+                replacement.revision_writes.last().map(|&time| later(time, REVISION_SETTLE))
+            {
                 if self.now < settled {
-                    return pause(
-                        Blocker::PodAdoption,
-                        Pace::At(settled),
-                        format!("checking that StatefulSet {name} keeps its current revision"),
-                    );
+                    let message = format!("checking that StatefulSet {name} keeps its current revision");
+                    return wait_for(Blocker::PodAdoption, Pace::At(settled), message);
                 }
-                self.confirm()?;
+                self.require_fresh_read()?;
             }
-            if set.update_revision != old.update_revision && set.meta.generation == 1 {
+            if set.update_revision != replacement.old.update_revision && set.meta.generation == 1 {
                 let message = format!(
                     "StatefulSet {name} came back with another pod template, from admission or from whoever else created it, so its pods may restart"
                 );
                 self.progress.notice(Notice::PodTemplateChanged, message);
             }
-            self.check_pods(replacement)?;
-            let stored = self.progress.owner.replacements.iter_mut();
-            stored.filter(|it| it.set.meta.uid == old.meta.uid).for_each(|it| it.adopted = true);
+            self.check_pods(&replacement)?;
+            self.set_successor(&replacement, Successor::Adopted(uid.clone()));
         }
         Continue(())
     }

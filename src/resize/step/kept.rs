@@ -2,24 +2,18 @@
 
 use std::ops::ControlFlow::Continue;
 
-use super::{Flow, Step};
+use super::{Decision, Flow};
 use crate::resize::{
     cluster::Workload,
     objects::split_ordinal,
-    plan::Replacement,
+    plan::{PodRef, Replacement, Successor},
     reason::{Failure, Notice, some_of},
 };
 
-/// The name and UID of each pod that must outlive the replacement.
-pub fn running_pods(workload: &Workload) -> Vec<(String, String)> {
-    let running = workload.pods.iter().filter(|pod| !pod.meta.deleting && !pod.finished);
-    running.map(|pod| (pod.meta.name.clone(), pod.meta.uid.clone())).collect()
-}
-
-impl Step<'_> {
+impl Decision<'_> {
     /// Notes the pods that did not survive. Those that a scale-down or a later rollout took do not count.
     pub(super) fn check_pods(&mut self, replacement: &Replacement) -> Flow {
-        let old = &replacement.set;
+        let old = &replacement.old;
         let Some(Workload { set, pods, missing, .. }) = self.workload(&old.meta.name) else {
             return Continue(());
         };
@@ -27,7 +21,7 @@ impl Step<'_> {
         if rolls && set.meta.generation > 1 {
             return Continue(());
         }
-        let fate = |(name, uid): &(String, String)| {
+        let fate = |PodRef { name, uid }: &PodRef| {
             let ordinal = split_ordinal(name)?.1;
             let pod = pods.iter().find(|pod| pod.meta.uid == *uid && !pod.meta.deleting);
             match pod.map(|pod| pod.meta.controller()) {
@@ -49,7 +43,7 @@ impl Step<'_> {
         let lost = some_of(replacement.pods.iter().filter_map(fate));
         let is_news = self.progress.notices.iter().all(|notice| notice.reason != Notice::PodsLost);
         if !lost.is_empty() && is_news {
-            self.confirm()?;
+            self.require_fresh_read()?;
             let message = format!(
                 "StatefulSet {} did not keep its pods while it was replaced: {lost}. Check the workload's health",
                 old.meta.name
@@ -62,11 +56,10 @@ impl Step<'_> {
     /// The last check of a plan, which fails it if any pod was lost. Once a successor has adopted the
     /// pods they may come and go, so it looks again only where that successor is no longer there.
     pub(super) fn fail_if_pods_were_lost(&mut self) -> Flow {
-        for replacement in self.progress.owner.replacements.clone() {
-            let successor = self.workload(&replacement.set.meta.name).filter(|workload| {
-                Some(&workload.set.meta.uid) == replacement.successor.as_ref() && !workload.set.meta.deleting
-            });
-            if !replacement.adopted || successor.is_none() {
+        for replacement in self.progress.owner.step.replacements().to_vec() {
+            let current =
+                self.workload(&replacement.old.meta.name).filter(|workload| !workload.set.meta.deleting);
+            if current.is_none_or(|it| replacement.successor != Successor::Adopted(it.set.meta.uid.clone())) {
                 self.check_pods(&replacement)?;
             }
         }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use super::action::{Action, Key, Rejection, Sent};
 use crate::resize::{
     ebs::{DiskId, Fault},
-    plan::{ClaimState, Plan, Progress, Stage},
+    plan::{ClaimState, EraseCopy, FenceWrite, OwnerStep, PauseAndReplace, Plan, Progress, Unpause},
     reason::{Blocker, Failure, Notice, Pace, Wait},
 };
 
@@ -19,8 +19,8 @@ const MOST_TRIES: u32 = 8;
 pub struct Memory {
     /// The next observation must come from the API server.
     pub stale: bool,
-    /// Another plan holds the cluster's turn.
-    pub turn_taken: bool,
+    /// Another plan holds the owner's lock.
+    pub lock_is_taken: bool,
     /// The UID that this worker has deleted and not yet tried to put back, and when.
     pub deleted: Option<(String, Timestamp)>,
     /// This worker's create has been answered with a yes.
@@ -36,6 +36,11 @@ pub struct Memory {
 }
 
 impl Memory {
+    /// When this worker deleted the set with this UID, if it has yet to try to put it back.
+    pub(super) fn deleted_at(&self, uid: &str) -> Option<Timestamp> {
+        self.deleted.as_ref().filter(|(deleted, _)| deleted == uid).map(|&(_, time)| time)
+    }
+
     pub fn absorb(&mut self, plan: &mut Plan, action: &Action, sent: &Sent, now: Timestamp) {
         if let Action::ModifyDisk { claim, disk, .. } = action {
             return absorb_ebs(&mut plan.progress, &claim.meta.uid, disk, sent, now);
@@ -48,11 +53,18 @@ impl Memory {
             self.deleted = None;
         }
 
-        if let Some(armed) = &mut plan.progress.owner.armed
-            && action.is_armed()
+        let obligations = &mut plan.progress.owner.obligations;
+        // A copy that cannot be erased now is left to the replicas' sweep, and holds up no plan.
+        if let Action::EraseCopy(place) = action
+            && (tries > 1 || !matches!(sent, Sent::Unknown(_)))
+        {
+            return obligations.remove_if(|owed: &EraseCopy| owed == place);
+        }
+        if let Some(write) = obligations.get_mut::<FenceWrite>()
+            && action.needs_fence()
             && matches!(sent, Sent::Refused { .. } | Sent::Withheld(_))
         {
-            armed.unanswered = armed.unanswered.saturating_sub(1);
+            write.unanswered = write.unanswered.saturating_sub(1);
         }
 
         // The plan may be handed back, and then cancelled, before it looks again.
@@ -99,7 +111,7 @@ impl Memory {
         let owner = &mut progress.owner;
         match action {
             Action::Probe { set, .. } => _ = self.probed.insert((set.meta.uid.clone(), set.meta.generation)),
-            Action::TakeTurn => self.stale = true,
+            Action::TakeLock => self.stale = true,
             Action::ProbeCopy { .. } => self.copy_probed = true,
             Action::Delete { set, .. } => {
                 (self.created, self.copy_probed) = (false, false);
@@ -107,15 +119,15 @@ impl Memory {
             }
             Action::Create { .. } => self.created = true,
             Action::RestoreRevision { set, .. } => {
-                let ours = owner
-                    .replacements
-                    .iter_mut()
-                    .filter(|replacement| replacement.set.meta.name == set.meta.name);
+                let replacements = owner.step.replacements_mut().iter_mut();
+                let ours = replacements.filter(|it| it.successor_in_progress() == Some(&set.meta.uid));
                 ours.for_each(|replacement| replacement.revision_writes.push(now));
             }
-            Action::Raise(_) => owner.raised = true,
-            Action::Pause(_) => owner.pause.iter_mut().for_each(|paused| paused.applied = true),
-            Action::Unpause(_) => owner.pause = None,
+            Action::Raise(_) => owner.step.set_raised(now),
+            Action::Pause(_) if owner.step == OwnerStep::PauseAndReplace(PauseAndReplace::Pending) => {
+                owner.step.move_to(PauseAndReplace::Paused);
+            }
+            Action::Unpause(_) => owner.obligations.remove::<Unpause>(),
             _ => {}
         }
     }
@@ -124,8 +136,7 @@ impl Memory {
         // The reason may be a change that the cache has yet to show.
         self.stale = true;
         let progress = &mut plan.progress;
-        let committed =
-            progress.owner.replacements.iter().any(|replacement| replacement.stage > Stage::Saved);
+        let can_go_back = progress.owner.step.replacements().is_empty();
         match action {
             Action::Request { .. } if kind == Rejection::OverLimit => {
                 self.set_back(
@@ -148,7 +159,7 @@ impl Memory {
             | Action::Disown { .. }
             | Action::Delete { .. }
             | Action::Pause(_)
-                if !committed =>
+                if can_go_back =>
             {
                 progress.skip_owner(cause);
             }
@@ -172,7 +183,7 @@ impl Memory {
                 self.waived.insert(action.key());
             }
             Action::FenceSet { .. } | Action::FenceResource { .. }
-                if progress.owner.armed.as_ref().is_some_and(|armed| armed.unanswered > 0) =>
+                if progress.owner.obligations.get::<FenceWrite>().is_some_and(|it| it.unanswered > 0) =>
             {
                 let message = format!(
                     "{cause}. An earlier write that got no answer can land until that object changes; allow this one, or edit the object in any way"

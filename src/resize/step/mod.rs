@@ -2,16 +2,24 @@
 //!
 //! A first run and a recovery are the same thing: [`next`] never assumes that an earlier action
 //! happened or did not, beyond what it sees.
+//!
+//! The methods of [`Decision`] return a [`Flow`]. Where one has found something to send or to wait for,
+//! `?` ends the round with that. Where it continues, there is nothing left for it to do, and the next
+//! line can rely on that. The worker carries the outcome out, observes again, and starts from the top.
 
 mod action;
 mod claims;
+mod fresh;
 mod gap;
 mod kept;
 mod memory;
+mod obligations;
 mod owner;
+mod pause;
+mod raise;
 mod replace;
 mod report;
-mod undo;
+mod stop;
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -23,15 +31,17 @@ use jiff::{SignedDuration, Timestamp};
 pub use self::{
     action::{Action, Recipe, Rejection, ResourcePatch, Sent},
     claims::{Reached, hand_over, misses_a_claim},
+    fresh::{Fresh, FreshRead},
     memory::Memory,
-    owner::{Hazard, disagreement, raise, unsafe_for_operator},
+    pause::disagreement,
+    raise::{Hazard, raise, unsafe_for_operator},
     replace::{obstacle, recipe},
     report::{close, wait},
 };
 use super::{
     cluster::{Cluster, Volume},
     ebs::{Disk, DiskId, Fault},
-    plan::{ClaimProgress, OwnerStep, Plan, Progress, State},
+    plan::{FenceClaim, FenceWrite, Plan, Progress, State},
     reason::{Blocker, Failure, Message, Pace, Wait},
 };
 
@@ -64,23 +74,23 @@ pub enum Next {
     Wait {
         until: Timestamp,
     },
-    End(State),
+    End(Fresh<State>),
 }
 
 /// The plan's progress brought up to date, and what to do.
 pub fn next(plan: &Plan, memory: &Memory, seen: &Observed, now: Timestamp) -> (Progress, Next) {
-    let mut step = Step { plan, memory, seen, now, progress: plan.progress.clone() };
-    let (Break(stop) | Continue(stop)) = step.decide();
-    let next = match stop {
+    let mut decision = Decision { plan, memory, seen, now, progress: plan.progress.clone() };
+    let (Break(outcome) | Continue(outcome)) = decision.decide();
+    let next = match outcome {
         // What the cache suggested is in doubt, so none of it is kept.
-        Stop::Next(Next::Look) if !seen.live => return (plan.progress.clone(), Next::Look),
-        Stop::Next(next) => next,
-        Stop::Wait(on) => Next::Wait { until: wait(&mut step.progress, on, now) },
+        Outcome::Next(Next::Look) if !seen.live => return (plan.progress.clone(), Next::Look),
+        Outcome::Next(next) => next,
+        Outcome::Wait(on) => Next::Wait { until: wait(&mut decision.progress, on, now) },
     };
-    if let Next::End(state) = next {
-        close(&mut step.progress, state, plan.cancel.as_ref(), now);
+    if let Next::End(state) = &next {
+        close(&mut decision.progress, **state, plan.cancel.as_ref(), now);
     }
-    (step.progress, next)
+    (decision.progress, next)
 }
 
 /// Pins the claims of a plan that has not begun, and says how far they are and what would fail it.
@@ -102,9 +112,10 @@ pub fn disks_to_describe(plan: &Plan, cluster: &Cluster, now: Timestamp) -> Vec<
     let members = cluster.volume(&plan.intent.volume).into_iter().flat_map(|volume| &volume.members);
     let wanted = members.filter(|member| {
         let claim = plan.progress.claims.iter().find(|claim| claim.uid == member.claim.meta.uid);
-        match claim.and_then(|claim| claim.disk.as_ref()) {
+        let inherited = claim.and_then(|claim| claim.inherited.as_ref()).map(|inherited| &inherited.disk);
+        match inherited.or(claim.and_then(|claim| claim.disk.as_ref())) {
             Some(disk) => disk.needs_describe(now),
-            None => plan.intent.is_direct(member, plan.progress.owner.hands_off),
+            None => plan.intent.is_direct(member, plan.progress.owner.keeps_requests),
         }
     });
     wanted.filter_map(|member| member.ebs_id().ok()).collect()
@@ -113,15 +124,15 @@ pub fn disks_to_describe(plan: &Plan, cluster: &Cluster, now: Timestamp) -> Vec<
 /// An operator that grows the claims itself may delete its StatefulSet before a quota stops it.
 pub fn needs_quota(plan: &Plan) -> bool {
     let owner = &plan.progress.owner;
-    owner.step == OwnerStep::Delegate && !owner.raised && owner.finish_time.is_none()
+    owner.step.is_delegated() && owner.step.is_due()
 }
 
 pub fn later(time: Timestamp, by: SignedDuration) -> Timestamp {
     time.checked_add(by).unwrap_or(time)
 }
 
-/// One decision in the making.
-struct Step<'a> {
+/// One round of deciding. `progress` is the plan's, with what this round has learnt.
+struct Decision<'a> {
     plan: &'a Plan,
     memory: &'a Memory,
     seen: &'a Observed,
@@ -129,41 +140,32 @@ struct Step<'a> {
     progress: Progress,
 }
 
-enum Stop {
+enum Outcome {
     Next(Next),
     Wait(Wait),
 }
 
-/// `?` leaves with the decision; going on means that there is nothing to do here.
-type Flow<T = ()> = ControlFlow<Stop, T>;
+type Flow<T = ()> = ControlFlow<Outcome, T>;
 
-impl Step<'_> {
-    fn decide(&mut self) -> Flow<Stop> {
-        if self.seen.live {
-            self.forget_defeated();
-        }
-        self.put_back()?;
-
+impl Decision<'_> {
+    fn decide(&mut self) -> Flow<Outcome> {
         let seen = self.seen;
-        let Some((cluster, volume)) = seen
-            .cluster
-            .as_ref()
-            .and_then(|cluster| Some((cluster, cluster.volume(&self.plan.intent.volume)?)))
-        else {
-            self.confirm()?;
-            self.vanished();
-            self.release()?;
-            return Continue(self.ending());
-        };
+        if seen.live {
+            self.drop_undo_for_conflicted_writes();
+        }
+        self.close_gap()?;
+
+        let found = seen.cluster.as_ref().and_then(|it| Some((it, it.volume(&self.plan.intent.volume)?)));
+        let Some((cluster, volume)) = found else { return self.end_without_volume() };
         if misses_a_claim(&self.progress, volume) {
-            self.confirm()?;
+            self.require_fresh_read()?;
         }
         if seen.namespace_going {
-            self.vanished();
+            self.fail_as_deleted();
         }
         let survey = claims::survey(self.plan, &mut self.progress, seen, cluster, volume, self.now);
         if let (Some(failure), None) = (&survey.failure, &self.progress.error) {
-            self.confirm()?;
+            self.require_fresh_read()?;
             self.progress.error = Some(failure.clone());
         }
         if self.plan.cancel.is_some() || self.progress.error.is_some() || seen.frozen {
@@ -174,13 +176,12 @@ impl Step<'_> {
         let mut waits = self.send(survey.actions)?;
         let owner = &self.progress.owner;
         // A failed resize must never leave a declared size that is untrue, so the disks come first.
-        let due = survey.reached
-            >= if owner.step == OwnerStep::Delegate { Reached::Modified } else { Reached::DiskGrown };
-        if owner.finish_time.is_none() && (due || owner.turn) {
+        let milestone = if owner.step.is_delegated() { Reached::Modified } else { Reached::DiskGrown };
+        if !owner.is_finished() && (survey.reached >= milestone || owner.holds_lock) {
             match self.update_owner(cluster, volume) {
-                Break(Stop::Wait(wait)) => waits.push(wait),
-                Break(stop) => return Break(stop),
-                // What the claims need may depend on it.
+                Break(Outcome::Wait(wait)) => waits.push(wait),
+                Break(outcome) => return Break(outcome),
+                // What the claims need may depend on the step's new state.
                 Continue(()) => return self.decide(),
             }
         }
@@ -188,93 +189,25 @@ impl Step<'_> {
 
         waits.extend(survey.waits);
         if let Some(wait) = most_pressing(waits) {
-            return Continue(Stop::Wait(wait));
+            return Break(Outcome::Wait(wait));
         }
-        self.confirm()?;
-        if survey.reached < Reached::Settled || self.progress.owner.finish_time.is_none() {
-            return Continue(Stop::Wait(Wait::new(
+        if survey.reached != Reached::Settled || !self.progress.owner.is_finished() {
+            self.require_fresh_read()?;
+            return wait_for(
                 Blocker::InternalError,
                 Pace::Retry,
                 "the plan has no next step; please report this",
-            )));
+            );
         }
-        self.fail_if_pods_were_lost()?;
-        Continue(Stop::Next(Next::End(if self.progress.error.is_some() {
-            State::Failed
-        } else {
-            State::Succeeded
-        })))
+        self.end(State::Succeeded)
     }
 
-    /// Leaves the cluster consistent and stops.
-    fn wind_down(&mut self, cluster: &Cluster, volume: &Volume, survey: claims::Survey) -> Flow<Stop> {
-        if self.progress.owner.pause.is_some() && self.is_committed() {
-            self.replace_shards(cluster, volume)?;
-        }
-        self.release()?;
-        if self.seen.frozen {
-            if self.plan.cancel.is_none() && self.progress.error.is_none() {
-                let message =
-                    "no replica that has seen this plan may run it; start one with a --resize-mode that can";
-                return Continue(Stop::Wait(Wait::new(Blocker::ResizeDisabled, Pace::At(self.now), message)));
-            }
-        } else {
-            // A disk that was modified is handed to Kubernetes, or its new space would be paid for and never used.
-            let open: Vec<_> =
-                self.progress.claims.iter().filter(|claim| claim.awaits_hand_over()).cloned().collect();
-            let is_open = |name: &str| open.iter().any(|claim: &ClaimProgress| claim.name == name);
-            let hand_overs = survey.actions.into_iter().filter(|action| match action {
-                Action::Request { claim, .. } | Action::MarkNodePending { claim, .. } => {
-                    is_open(&claim.meta.name)
-                }
-                Action::GrowPv { pv, .. } => pv.claim.as_ref().is_some_and(|(_, name)| is_open(name)),
-                _ => false,
-            });
-            // A fault that passes is waited out. A refusal is not, or the plan could never be stopped.
-            let mut waits = self.send(hand_overs.collect())?;
-            waits.retain(|wait| wait.on.reason == Blocker::KubernetesUnavailable);
-            waits.extend(survey.waits.into_iter().filter(|wait| {
-                use Blocker::{EbsBusy, EbsModifying, EbsThrottled, EbsUnavailable};
-                matches!(wait.on.reason, EbsModifying | EbsBusy | EbsThrottled | EbsUnavailable)
-                    && open.iter().any(|claim| claim.message == wait.on.message)
-            }));
-            if let Some(wait) = most_pressing(waits) {
-                return Continue(Stop::Wait(wait));
-            }
-        }
-        self.confirm()?;
-        self.fail_if_pods_were_lost()?;
-        Continue(self.ending())
+    /// Ends the round with a request for a fresh read, unless this observation is one.
+    fn require_fresh_read(&self) -> Flow<FreshRead> {
+        self.seen.fresh_read().map_or(Break(Outcome::Next(Next::Look)), Continue)
     }
 
-    fn ending(&self) -> Stop {
-        Stop::Next(Next::End(if self.progress.error.is_some() { State::Failed } else { State::Cancelled }))
-    }
-
-    fn vanished(&mut self) {
-        let intent = &self.plan.intent;
-        let id = &intent.cluster;
-        let (reason, message) = if self.seen.namespace_going {
-            (Failure::NamespaceDeleted, format!("namespace {} was deleted", id.namespace))
-        } else if self.seen.cluster.is_some() {
-            (Failure::ClusterDeleted, format!("{id} has lost its volume {}", intent.volume))
-        } else if id.is_claim() {
-            (Failure::ClaimDeleted, format!("{id} was deleted"))
-        } else {
-            (
-                Failure::ClusterDeleted,
-                format!("{id} was deleted by someone else, and Headroom did not bring it back"),
-            )
-        };
-        self.progress.fail(reason, message);
-    }
-
-    /// Goes on only with an observation that did not come from the cache.
-    fn confirm(&self) -> Flow {
-        if self.seen.live { Continue(()) } else { Break(Stop::Next(Next::Look)) }
-    }
-
-    /// Leaves with the actions that may be sent. If there are none, gives what holds back the others.
+    /// Ends the round with `Act` if any action can be sent. Otherwise continues with what blocks them.
     fn send(&mut self, actions: Vec<Action>) -> Flow<Vec<Wait>> {
         let (mut free, mut waits) = (Vec::new(), Vec::new());
         for action in actions.into_iter().filter(|action| !self.memory.waived.contains(&action.key())) {
@@ -292,28 +225,29 @@ impl Step<'_> {
             if let (Action::ModifyDisk { before, .. }, Some(claim)) = (&action, claim) {
                 claim.disk.get_or_insert_default().about_to_ask(*before, self.now);
             }
-            if let Some(armed) = self.progress.owner.armed.as_mut().filter(|_| action.is_armed()) {
-                armed.unanswered = armed.unanswered.saturating_add(1);
+            let obligations = &mut self.progress.owner.obligations;
+            if let Some(write) = obligations.get_mut::<FenceWrite>().filter(|_| action.needs_fence()) {
+                write.unanswered = write.unanswered.saturating_add(1);
             }
             if let Action::Reown { claim, .. } = &action {
-                let reowning = &mut self.progress.owner.reowning;
-                reowning.retain(|(uid, _)| *uid != claim.meta.uid);
-                reowning.push((claim.meta.uid.clone(), claim.meta.version.clone()));
+                obligations
+                    .add(FenceClaim { uid: claim.meta.uid.clone(), version: claim.meta.version.clone() });
             }
             free.push(action);
         }
-        if free.is_empty() { Continue(waits) } else { Break(Stop::Next(Next::Act(free))) }
+        if free.is_empty() { Continue(waits) } else { Break(Outcome::Next(Next::Act(free))) }
     }
 
-    /// Leaves with the actions or with what holds them back. Goes on if there are none, or all are waived.
+    /// Ends the round with `Act` if any action can be sent, and with `Wait` if all are blocked. Continues if
+    /// there are none, or the plan does without them.
     fn require(&mut self, actions: impl IntoIterator<Item = Action>) -> Flow {
         let waits = self.send(actions.into_iter().collect())?;
-        most_pressing(waits).map_or(Continue(()), |wait| Break(Stop::Wait(wait)))
+        most_pressing(waits).map_or(Continue(()), |wait| Break(Outcome::Wait(wait)))
     }
 }
 
-fn pause<T>(on: Blocker, pace: Pace, message: impl AsRef<str>) -> Flow<T> {
-    Break(Stop::Wait(Wait::new(on, pace, message)))
+fn wait_for<T>(on: Blocker, pace: Pace, message: impl AsRef<str>) -> Flow<T> {
+    Break(Outcome::Wait(Wait::new(on, pace, message)))
 }
 
 /// The wait to show, which is the first that may need a person, at the pace of the most impatient.

@@ -1,26 +1,25 @@
-//! Replacing a StatefulSet, up to the delete. [`super::gap`] takes over from there.
+//! Replacing a StatefulSet, first half: the checks, the protection of its claims, and the delete.
+//! A claim template cannot be edited, so the set is deleted with its pods orphaned and created again.
+//! [`super::gap`] is the second half.
 
-use std::{
-    mem,
-    ops::ControlFlow::{Break, Continue},
-};
+use std::ops::ControlFlow::Continue;
 
 use jiff::SignedDuration;
 
-use super::{Action, Flow, Next, Recipe, Step, Stop, kept::running_pods, later, pause};
+use super::{Action, Decision, Flow, Recipe, later, wait_for};
 use crate::resize::{
     cluster::{Cluster, Owner, Workload},
-    objects::{Meta, StatefulSet},
-    plan::{Armed, Replacement, Retention, Stage},
+    objects::StatefulSet,
+    plan::{EraseCopy, PodRef, PutBackSet, RestoreRetention},
     reason::{Blocker, Pace},
     size::Size,
 };
 
-/// The garbage collector orphans only the dependents that it has heard of, and deletes the others
-/// afterwards. So a set must have had its pods this long; that is also the pause between two replacements.
-const QUIET: SignedDuration = SignedDuration::from_secs(2);
+/// The garbage collector orphans only the pods that it has heard of, and deletes the others afterwards.
+/// So a set must have had its pods this long.
+const COLLECTOR_LAG: SignedDuration = SignedDuration::from_secs(2);
 
-/// Why this set is never to be replaced.
+/// Why this set is never to be replaced. What takes further reads to see is found by [`Action::Probe`].
 pub fn obstacle(set: &StatefulSet) -> Option<String> {
     let name = &set.meta.name;
     if set.keep {
@@ -40,81 +39,90 @@ pub fn recipe(cluster: &Cluster, template: &str, size: Size) -> Recipe {
     Recipe { template: template.into(), size, restore_policy: None, guard: guard.map(String::from) }
 }
 
-impl Step<'_> {
-    pub(super) fn times_replaced(&self, workload: &Workload) -> usize {
-        let replacements = self.progress.owner.replacements.iter();
-        replacements
-            .filter(|done| done.set.meta.name == workload.set.meta.name && done.stage > Stage::Saved)
-            .count()
+impl Decision<'_> {
+    /// Takes the next step towards the delete. Every round starts from the top, so the delete is sent
+    /// only when one fresh read shows all that comes before it to hold.
+    pub(super) fn delete_set(&mut self, cluster: &Cluster, workload: &Workload, template: &str) -> Flow {
+        let set = &workload.set;
+        self.wait_until_settled(workload)?;
+        let read = self.require_fresh_read()?;
+        self.fence_claims()?;
+        self.remove_fences()?;
+        self.probe(cluster, workload, template)?;
+        self.protect_claims(workload)?;
+
+        let delete =
+            Action::Delete { set: read.vouch_for(set.clone()), recipe: self.recipe(cluster, set, template) };
+        if !self.memory.setbacks.contains_key(&delete.key()) {
+            self.lock_for_write(&set.meta)?;
+            let running = workload.pods.iter().filter(|pod| !pod.meta.deleting && !pod.finished);
+            let pods = running.map(|pod| PodRef { name: pod.meta.name.clone(), uid: pod.meta.uid.clone() });
+            let obligations = &mut self.progress.owner.obligations;
+            obligations.set(PutBackSet { old: set.clone(), pods: pods.collect(), missed_once: false });
+            obligations
+                .add(EraseCopy { revision: set.update_revision.clone(), set_uid: set.meta.uid.clone() });
+        }
+        self.require([delete])
     }
 
     /// A new set takes its template for the current revision, so a rollout would lose its place.
-    pub(super) fn await_rollout(&mut self, workload: &Workload) -> Flow {
+    pub(super) fn wait_for_rollout(&mut self, workload: &Workload) -> Flow {
         let set = &workload.set;
         let Some(partition) =
             set.partition.filter(|_| set.current_revision != set.update_revision && !workload.missing)
         else {
             return Continue(());
         };
-        // Below a partition, a pod made before `currentRevision` is restored would get the new template.
-        let held = workload.pods.iter().filter(|pod| !pod.meta.deleting && !pod.finished).count()
-            >= set.replicas as usize;
-        if partition > 0 && held && set.updated_replicas >= set.replicas.saturating_sub(partition) {
+        // A rollout that rests at its partition is no obstacle, provided that no pod is about to be
+        // made: until `currentRevision` is restored, it would get the new template.
+        let running = workload.pods.iter().filter(|pod| !pod.meta.deleting && !pod.finished).count();
+        let rests = partition > 0 && set.updated_replicas >= set.replicas.saturating_sub(partition);
+        if rests && running >= set.replicas as usize {
             return Continue(());
         }
-        self.release()?;
+        // A rollout can take hours, and nothing stays changed for that long.
+        self.meet_obligations()?;
         let message = format!(
             "StatefulSet {} is in a rollout ({} of {} replicas updated) and gets its new size afterwards; the claims do not wait for that. \
              Finish or undo the rollout",
             set.meta.name, set.updated_replicas, set.replicas
         );
-        pause(Blocker::RolloutInProgress, Pace::Watched, message)
+        wait_for(Blocker::RolloutInProgress, Pace::Watched, message)
     }
 
     /// Waits until the controller and the garbage collector have caught up with the set.
-    pub(super) fn await_quiet(&self, workload: &Workload) -> Flow {
+    pub(super) fn wait_until_settled(&self, workload: &Workload) -> Flow {
         let set = &workload.set;
         let name = &set.meta.name;
-        if workload.missing || self.memory.turn_taken {
-            return pause(
-                Blocker::OtherPlan,
-                Pace::Retry,
-                format!("another plan is replacing StatefulSet {name}; this one goes next"),
-            );
+        if workload.missing || self.memory.lock_is_taken {
+            let message = format!("another plan is replacing StatefulSet {name}; this one goes next");
+            return wait_for(Blocker::OtherPlan, Pace::Retry, message);
         }
-        let settling =
-            |pace, why: &str| pause(Blocker::StatefulsetSettling, pace, format!("StatefulSet {name} {why}"));
+        let settling = |pace, why: &str| {
+            wait_for(Blocker::StatefulsetSettling, pace, format!("StatefulSet {name} {why}"))
+        };
         if set.meta.deleting {
             return settling(Pace::Retry, "is being deleted");
         }
-        if set.observed_generation < set.meta.generation
-            || workload.pods.iter().any(|pod| pod.meta.owners.is_empty() && !pod.meta.deleting)
-        {
+        if set.observed_generation < set.meta.generation || workload.has_orphaned_pod() {
             return settling(
                 Pace::Retry,
                 "has a change that its controller has yet to act on; if this lasts, check kube-controller-manager",
             );
         }
         let pods = workload.pods.iter().flat_map(|pod| [pod.meta.created, pod.adopted]);
-        let youngest = pods.chain([set.meta.created]).flatten().max();
-        // A time far ahead is another machine's clock, not youth.
-        match youngest.filter(|&born| born <= later(self.now, QUIET)).map(|born| later(born, QUIET)) {
-            Some(ripe) if self.now < ripe => {
-                settling(Pace::At(ripe), "or one of its pods was made or adopted only a moment ago")
+        // A time far ahead comes from another machine's clock, and would be waited for in vain.
+        let newest = pods.chain([set.meta.created]).flatten().max();
+        let plausible = newest.filter(|&time| time <= later(self.now, COLLECTOR_LAG));
+        match plausible.map(|time| later(time, COLLECTOR_LAG)) {
+            Some(settled) if self.now < settled => {
+                settling(Pace::At(settled), "or one of its pods was made or adopted only a moment ago")
             }
             _ => Continue(()),
         }
     }
 
-    fn recipe(&self, cluster: &Cluster, set: &StatefulSet, template: &str) -> Recipe {
-        let recipe = recipe(cluster, template, self.plan.intent.target);
-        // Under an operator that may yet delete the successor, the claims stay without an owner. The
-        // operator puts the policy back itself, in an update that it can make only at the new size.
-        let retention = (self.progress.owner.retention.as_ref())
-            .filter(|retention| retention.uid == set.meta.uid && recipe.guard.is_none());
-        Recipe { restore_policy: retention.map(|retention| retention.managers.clone()), ..recipe }
-    }
-
+    /// Asks once for each spec of the set in each lease.
     pub(super) fn probe(&mut self, cluster: &Cluster, workload: &Workload, template: &str) -> Flow {
         let set = &workload.set;
         if self.memory.probed.contains(&(set.meta.uid.clone(), set.meta.generation)) {
@@ -123,64 +131,17 @@ impl Step<'_> {
         self.require([Action::Probe { set: set.clone(), recipe: self.recipe(cluster, set, template) }])
     }
 
-    /// Takes the cluster's turn and notes the version that the coming write depends on.
-    pub(super) fn arm(&mut self, object: &Meta) -> Flow {
-        if self.memory.turn_taken {
-            return pause(
-                Blocker::OtherPlan,
-                Pace::Retry,
-                "another plan is updating the cluster's owner; this one goes next",
-            );
-        }
-        // Another volume's plan may have had a whole turn since this look. Its set would pass for
-        // our successor, and its pause for a person's. So look again with the turn in hand.
-        let shared = self.seen.cluster.as_ref().is_some_and(|cluster| cluster.volumes.len() > 1);
-        if !mem::replace(&mut self.progress.owner.turn, true) && shared {
-            return Break(Stop::Next(Next::Act(vec![Action::TakeTurn])));
-        }
-        let owner = &mut self.progress.owner;
-        if !owner
-            .armed
-            .as_ref()
-            .is_some_and(|armed| armed.uid == object.uid && armed.version == object.version)
-        {
-            let Meta { uid, version, generation, .. } = object.clone();
-            owner.armed = Some(Armed { uid, version, generation, unanswered: 0 });
-        }
-        Continue(())
+    fn recipe(&self, cluster: &Cluster, set: &StatefulSet, template: &str) -> Recipe {
+        let recipe = recipe(cluster, template, self.plan.intent.target);
+        // Under an operator that may yet delete the successor, the claims stay without an owner. The
+        // operator puts the policy back itself, in an update that it can make only at the new size.
+        let switched = (self.progress.owner.obligations.get::<RestoreRetention>())
+            .filter(|retention| retention.uid == set.meta.uid && recipe.guard.is_none());
+        Recipe { restore_policy: switched.map(|retention| retention.managers.clone()), ..recipe }
     }
 
-    pub(super) fn replace(&mut self, cluster: &Cluster, workload: &Workload, template: &str) -> Flow {
-        let set = &workload.set;
-        self.await_quiet(workload)?;
-        self.confirm()?;
-        self.fence_claims()?;
-        self.unfence()?;
-        self.probe(cluster, workload, template)?;
-        self.protect_claims(workload)?;
-
-        let delete = Action::Delete { set: set.clone(), recipe: self.recipe(cluster, set, template) };
-        if !self.memory.setbacks.contains_key(&delete.key()) {
-            self.arm(&set.meta)?;
-            let replacements = &mut self.progress.owner.replacements;
-            replacements.retain(|earlier| earlier.stage > Stage::Saved);
-            let of_this_set = |earlier: &&mut Replacement| earlier.set.meta.name == set.meta.name;
-            replacements.iter_mut().filter(of_this_set).for_each(|earlier| earlier.stage = Stage::Done);
-            replacements.push(Replacement {
-                set: set.clone(),
-                stage: Stage::Saved,
-                successor: None,
-                missed: false,
-                pods: running_pods(workload),
-                adopted: false,
-                revision_writes: Vec::new(),
-            });
-        }
-        self.require([delete])
-    }
-
-    /// With `whenDeleted: Delete` the set owns its claims, and one slip of the garbage collector
-    /// would delete the data. So the references come off before the set is deleted.
+    /// With `whenDeleted: Delete` the set owns its claims, and one slip of the garbage collector would
+    /// delete the data. So first the policy is switched to `Retain`, and then the references come off.
     fn protect_claims(&mut self, workload: &Workload) -> Flow {
         let set = &workload.set;
         let owned: Vec<_> =
@@ -188,19 +149,23 @@ impl Step<'_> {
         if !set.deletes_claims && owned.is_empty() {
             return Continue(());
         }
-        if self.progress.owner.retention.as_ref().is_some_and(|retention| retention.uid != set.meta.uid) {
+        // What is still owed to an earlier set of this plan is settled first.
+        if self.progress.owner.obligations.get::<RestoreRetention>().is_some_and(|it| it.uid != set.meta.uid)
+        {
             self.restore_retention()?;
         }
-        self.arm(&set.meta)?;
-        if set.deletes_claims {
-            self.progress.owner.retention.get_or_insert_with(|| Retention {
+        self.lock_for_write(&set.meta)?;
+        let obligations = &mut self.progress.owner.obligations;
+        if set.deletes_claims && !obligations.has::<RestoreRetention>() {
+            let (uid, managers) = (set.meta.uid.clone(), set.retention_managers.clone());
+            obligations.add(RestoreRetention {
                 set: set.meta.name.clone(),
-                uid: set.meta.uid.clone(),
-                managers: set.retention_managers.clone(),
+                uid,
+                managers,
                 claims: Vec::new(),
             });
         }
-        if let Some(Retention { claims, .. }) = &mut self.progress.owner.retention {
+        if let Some(RestoreRetention { claims, .. }) = obligations.get_mut() {
             claims.extend(owned.iter().map(|claim| claim.meta.uid.clone()));
             claims.sort();
             claims.dedup();
@@ -208,7 +173,7 @@ impl Step<'_> {
         if set.deletes_claims {
             return self.require([Action::Retain { set: set.clone() }]);
         }
-        // The controller does this only through healthy pods.
+        // The controller takes its reference off a claim only through a healthy pod.
         self.require(owned.into_iter().map(|claim| Action::Disown { claim: claim.clone(), set: set.clone() }))
     }
 }

@@ -5,7 +5,7 @@ use jiff::{SignedDuration, Timestamp};
 use super::{Reached, claims::how_to_take_back, later};
 use crate::resize::{
     history::Happened,
-    plan::{Cancel, ClaimProgress, ClaimState, OwnerStep, Progress, State, StepKind, StepState, Waiting},
+    plan::{Cancel, ClaimProgress, ClaimState, Progress, State, StepKind, StepState, Waiting},
     reason::{Notice, Pace, Wait, some_of},
 };
 
@@ -24,13 +24,13 @@ pub fn steps(progress: &mut Progress, reached: Reached, now: Timestamp) {
             StepKind::ModifyDisks => reached >= Reached::Modified,
             StepKind::GrowClaims => reached >= Reached::Asked,
             StepKind::AwaitDisks => reached >= Reached::DiskGrown,
-            StepKind::UpdateOwner => progress.owner.finish_time.is_some(),
+            StepKind::UpdateOwner => progress.owner.is_finished(),
             StepKind::AwaitCapacity => reached == Reached::Settled,
         };
         if !finished {
             break;
         }
-        let skipped = step.kind == StepKind::UpdateOwner && progress.owner.skipped;
+        let skipped = step.kind == StepKind::UpdateOwner && progress.owner.step.is_skipped();
         (step.state, step.finish_time) =
             (if skipped { StepState::Skipped } else { StepState::Done }, Some(now));
     }
@@ -75,13 +75,10 @@ pub fn close(progress: &mut Progress, state: State, cancel: Option<&Cancel>, now
         let why = if reason.is_empty() { String::new() } else { format!(": {reason}") };
         progress.history.note(Happened::CancelRequested, &format!("by {by}{why}"), *time);
     }
-    let is_unused = |claim: &&ClaimProgress| {
-        claim.awaits_hand_over() && claim.disk.as_ref().is_some_and(|disk| disk.usable.is_some())
-    };
-    let unused = some_of(progress.claims.iter().filter(is_unused).map(|claim| &claim.name));
+    let unused = some_of(progress.claims.iter().filter(|it| it.awaits_hand_over()).map(|claim| &claim.name));
     if !unused.is_empty() {
         let message = format!(
-            "the disks of {unused} have grown, but Kubernetes has not been told; ask for the same size again to use the space"
+            "EBS was asked to grow the disks of {unused}, but Kubernetes has not been told; ask for the same size again to use the space"
         );
         progress.notice(Notice::RequestUnchanged, message);
     }
@@ -101,7 +98,7 @@ pub fn close(progress: &mut Progress, state: State, cancel: Option<&Cancel>, now
             if names.is_empty() { "none".to_owned() } else { names }
         };
         // An operator grows the claims of a resource that was raised, with or without the plan.
-        let delegated = progress.owner.step == OwnerStep::Delegate && progress.owner.raised;
+        let delegated = progress.owner.step.is_delegated() && progress.owner.step.has_raised();
         let (asked, not_asked): (&[_], &[_]) = if delegated {
             (&[ClaimState::GrowingDisk, ClaimState::Pending], &[ClaimState::Unbound])
         } else {

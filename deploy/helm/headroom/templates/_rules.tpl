@@ -41,9 +41,10 @@
 - apiGroups: [apps]
   resources: [statefulsets/status]
   verbs: [patch]
+# A StatefulSet's ControllerRevision holds a copy of it while it is being replaced.
 - apiGroups: [apps]
   resources: [controllerrevisions]
-  verbs: [get]
+  verbs: [get, list, patch]
 # With the lists above, to see that no other controller would adopt the pods of a replaced StatefulSet.
 - apiGroups: [apps.kruise.io]
   resources: [clonesets, daemonsets, statefulsets]

@@ -4,9 +4,9 @@ use jiff::{SignedDuration, Timestamp};
 
 use crate::resize::{
     cluster::{Member, Volume},
-    ebs::{self, DiskNext, Goal},
+    ebs::{self, DiskNext, Fault, Goal},
     objects::ResizeStatus,
-    plan::{ClaimProgress, ClaimState, OwnerProgress, OwnerStep, Plan},
+    plan::{ClaimProgress, ClaimState, OwnerProgress, OwnerStep, Plan, Raise},
     reason::{Blocker, Failure, Message, Pace, Wait},
     size::Size,
     step::{Action, Observed, later},
@@ -80,8 +80,11 @@ impl ClaimAssessor<'_> {
             return (Reached::DiskGrown, ClaimState::Unbound, self.wait_for_binding());
         }
 
+        if let Some(todo) = self.hand_over_inherited(progress) {
+            return (Reached::Nothing, ClaimState::GrowingDisk, todo);
+        }
         let mut modified = None;
-        if progress.disk.is_some() || self.plan.intent.is_direct(member, self.owner.hands_off) {
+        if progress.disk.is_some() || self.plan.intent.is_direct(member, self.owner.keeps_requests) {
             match self.modify(progress) {
                 Ok(size) => modified = Some(size),
                 Err(todo) => {
@@ -108,6 +111,40 @@ impl ClaimAssessor<'_> {
         self.follow(progress)
     }
 
+    /// What remains of the hand-over that a replaced plan owed. The next modification of the disk may be
+    /// hours away, and until then the space that was bought would go unused.
+    fn hand_over_inherited(&self, progress: &mut ClaimProgress) -> Option<Todo> {
+        let (member, claim) = (self.member, &self.member.claim);
+        let mut inherited = progress.inherited.take()?;
+        let (id, target) = (member.ebs_id().ok()?, inherited.target);
+        let (known, settle) = (member.disk_size(), self.seen.ebs_settle);
+        let goal = Goal { id: &id, target, settings: &inherited.settings, known, settle };
+        let described = self.seen.disks.get(&id).map(|answer| answer.as_ref().map(Option::as_ref));
+        let todo = match inherited.disk.next(&goal, described, self.now) {
+            DiskNext::Wait(wait) => Todo::Wait(wait),
+            // The modification never happened.
+            DiskNext::Ask { .. } | DiskNext::Fail(_) => return None,
+            DiskNext::Usable(_) if claim.requested.max(claim.capacity) >= target => return None,
+            DiskNext::Usable(size) if self.owner.keeps_requests || !member.is_expandable() => {
+                Todo::Act(hand_over(member, size).next()?)
+            }
+            // Only the operator may raise the request.
+            DiskNext::Usable(_) if self.owner.step.is_delegated() => return None,
+            DiskNext::Usable(_) => Todo::Act(Action::Request { claim: claim.clone(), size: target }),
+        };
+        progress.inherited = Some(inherited);
+        Some(todo)
+    }
+
+    /// Whether this wait is for a modification that Headroom can follow. It cannot while EC2 refuses to
+    /// describe the disk, which may last for good.
+    pub fn can_see_modification_end(&self, wait: &Wait) -> bool {
+        use Blocker::{EbsBusy, EbsModifying, EbsThrottled, EbsUnavailable};
+        let described = self.member.ebs_id().ok().and_then(|id| self.seen.disks.get(&id));
+        matches!(wait.on.reason, EbsModifying | EbsBusy | EbsThrottled | EbsUnavailable)
+            && !matches!(described, Some(Err(Fault::Denied(_) | Fault::Invalid(_))))
+    }
+
     /// The size of the EBS disk once it is usable, or what to do until then.
     fn modify(&self, progress: &mut ClaimProgress) -> Result<Size, Todo> {
         let id =
@@ -115,7 +152,7 @@ impl ClaimAssessor<'_> {
         let described = self.seen.disks.get(&id).map(|answer| answer.as_ref().map(Option::as_ref));
         let mut settings = self.plan.intent.ebs.clone().unwrap_or_default();
         if let Some(Ok(Some(disk))) = described
-            && self.member.goes_through_driver(self.plan.intent.target, self.owner.hands_off)
+            && self.member.goes_through_driver(self.plan.intent.target, self.owner.keeps_requests)
         {
             settings.iops = settings.iops.or(ebs::iops_of_driver(disk, self.plan.intent.target, &settings));
         }
@@ -148,7 +185,7 @@ impl ClaimAssessor<'_> {
             return if lower { request() } else { None };
         }
         let reached = claim.capacity >= target;
-        if self.owner.hands_off || !member.is_expandable() {
+        if self.owner.keeps_requests || !member.is_expandable() {
             return match (modified, member.why_fixed()) {
                 _ if reached => None,
                 (Some(size), _) => {
@@ -169,12 +206,12 @@ impl ClaimAssessor<'_> {
                 }
             };
         }
-        if self.owner.step != OwnerStep::Delegate {
+        if !self.owner.step.is_delegated() {
             return request();
         }
 
         let id = &self.plan.intent.cluster;
-        let Some(raised) = self.owner.finish_time else { return Some(Todo::Nothing) };
+        let OwnerStep::Delegate(Raise::Raised(raised)) = self.owner.step else { return Some(Todo::Nothing) };
         if self.volume.declared.is_none_or(|declared| declared < target) {
             let message = format!(
                 "something put the old size back in {id} before claim {} grew; set {} to {target} at its source",

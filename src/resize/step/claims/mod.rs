@@ -25,6 +25,9 @@ pub struct Survey {
     pub actions: Vec<Action>,
     pub waits: Vec<Wait>,
     pub failure: Option<Message<Failure>>,
+    /// The actions and the waits that even a plan which is stopping must see through.
+    pub hand_overs: Vec<Action>,
+    pub hand_over_waits: Vec<Wait>,
 }
 
 /// Whether a claim that the plan has pinned is not among the volume's.
@@ -46,8 +49,14 @@ pub fn survey(
     volume: &Volume,
     now: Timestamp,
 ) -> Survey {
-    let mut survey =
-        Survey { reached: Reached::Settled, actions: Vec::new(), waits: Vec::new(), failure: None };
+    let mut survey = Survey {
+        reached: Reached::Settled,
+        actions: Vec::new(),
+        waits: Vec::new(),
+        failure: None,
+        hand_overs: Vec::new(),
+        hand_over_waits: Vec::new(),
+    };
     for claim in progress
         .claims
         .iter_mut()
@@ -83,6 +92,15 @@ pub fn survey(
         let (reached, state, todo) = assessor.assess(claim);
         survey.reached = survey.reached.min(reached);
         (claim.state, claim.message) = (state, assessor.remark(state));
+        match &todo {
+            _ if !claim.awaits_hand_over() => {}
+            Todo::Act(Action::ModifyDisk { .. }) => {}
+            Todo::Act(action) => survey.hand_overs.push(action.clone()),
+            Todo::Wait(wait) if assessor.can_see_modification_end(wait) => {
+                survey.hand_over_waits.push(wait.clone())
+            }
+            _ => {}
+        }
         match todo {
             Todo::Nothing => {}
             Todo::Act(action) => survey.actions.push(action),

@@ -2,7 +2,7 @@
 
 use crate::resize::{
     cluster::{Member, Volume},
-    plan::{ClaimProgress, ClaimState, OwnerStep, Progress},
+    plan::{ClaimProgress, ClaimState, Progress},
     reason::{Notice, some_of},
     size::Size,
 };
@@ -60,7 +60,7 @@ pub fn how_to_take_back(progress: &Progress) -> Option<String> {
     };
     let capacity = progress.claims.iter().filter(is_raised).map(|claim| claim.capacity).max()?;
     // An operator would raise them again.
-    (progress.owner.step != OwnerStep::Delegate).then(|| {
+    (!progress.owner.step.is_delegated()).then(|| {
         format!(
             "Until a disk has grown, Kubernetes 1.32 and later can lower its request to any size above {capacity}: \
              resize to {} or more with replace set",

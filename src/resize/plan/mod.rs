@@ -1,20 +1,25 @@
 //! An intent, its steps and their progress.
 //!
 //! [`Intent`], [`Cancel`] and [`Progress`] are stored as JSON and read by every later release.
-//! Add fields with a default; never rename or remove one.
+//! Add fields with a default. Any other change makes a new format, with a conversion like [`format1`].
+
+mod format1;
+mod obligations;
+mod owner;
+mod stopping;
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use uuid::Uuid;
 
+pub use self::{format1::Owner as Format1Owner, obligations::*, owner::*, stopping::Stopping};
 use super::{
     cluster::{ClusterRef, Member, VolumeRef},
     ebs::{Cost, DiskProgress, Settings},
     history::History,
-    objects::{StatefulSet, Verdict, Version, split_ordinal},
+    objects::{StatefulSet, Verdict, split_ordinal},
     reason::{Blocker, Failure, Message, Notice},
     size::Size,
 };
@@ -132,6 +137,15 @@ pub struct ClaimProgress {
     pub earlier_verdict: Option<Verdict>,
     /// Set where Headroom modifies the disk itself.
     pub disk: Option<DiskProgress>,
+    pub inherited: Option<Inherited>,
+}
+
+/// A disk that a replaced plan asked EBS to modify, and had yet to hand to Kubernetes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Inherited {
+    pub target: Size,
+    pub settings: Settings,
+    pub disk: DiskProgress,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -177,110 +191,6 @@ pub enum StepState {
     Failed,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct OwnerProgress {
-    pub step: OwnerStep,
-    /// The claims' requests must stay as they are, for the operator's sake: every disk is grown directly.
-    pub hands_off: bool,
-    /// The plan may lower a request that its disk never reached.
-    pub may_lower: bool,
-    /// The plan is known to have raised the resource, and has left it so.
-    pub raised: bool,
-    /// When the step ended, done or skipped.
-    pub finish_time: Option<Timestamp>,
-    /// The step is to be left out. What it has changed so far is put back first.
-    pub skipped: bool,
-    /// The plan holds the cluster's turn: it may have changed something that it must put back.
-    pub turn: bool,
-    /// The last write that may still be in flight.
-    pub armed: Option<Armed>,
-    pub retention: Option<Retention>,
-    /// The claims, by UID and version, to which an owner reference may be on its way.
-    pub reowning: Vec<(String, Version)>,
-    pub pause: Option<Paused>,
-    pub replacements: Vec<Replacement>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum OwnerStep {
-    #[default]
-    None,
-    /// Replace the StatefulSet once the disks have grown.
-    Replace,
-    /// Raise the resource once the disks have grown.
-    Raise,
-    /// Raise the resource first, and let the operator grow the claims.
-    Delegate,
-    PauseAndReplace,
-}
-
-/// A write whose precondition is this version of this object. While the object stays at that
-/// version, a call that timed out, or a frozen worker's, could still land.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Armed {
-    pub uid: String,
-    pub version: Version,
-    #[serde(default)]
-    pub generation: i64,
-    /// How many writes on this version may have been sent without being refused.
-    #[serde(default)]
-    pub unanswered: u32,
-}
-
-/// A StatefulSet whose `whenDeleted: Delete` the plan has switched off.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Retention {
-    pub set: String,
-    pub uid: String,
-    /// The field managers that owned the policy.
-    pub managers: Vec<String>,
-    /// The UIDs of the claims that the set owned.
-    pub claims: Vec<String>,
-}
-
-/// What an operator's resource said before the plan paused and raised it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Paused {
-    pub flag: Option<Value>,
-    pub size: Value,
-    /// The patch has been seen to take effect.
-    pub applied: bool,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Replacement {
-    /// The StatefulSet as it was saved.
-    pub set: Arc<StatefulSet>,
-    pub stage: Stage,
-    /// The UID of the set that took its place.
-    pub successor: Option<String>,
-    /// One look has found neither a set nor anything orphaned.
-    #[serde(default)]
-    pub missed: bool,
-    /// The name and UID of each pod that it had.
-    #[serde(default)]
-    pub pods: Vec<(String, String)>,
-    /// The successor has been seen with those pods, or their loss has been noted.
-    #[serde(default)]
-    pub adopted: bool,
-    /// When its `currentRevision` was put back, each time.
-    pub revision_writes: Vec<Timestamp>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Stage {
-    /// The copy is stored, and the delete may have been sent. This is the gap.
-    Saved,
-    /// A successor exists and is being given what the create lost.
-    Created,
-    /// The copy is no longer needed; the pods have yet to be adopted.
-    Adopting,
-    Done,
-}
-
 impl Progress {
     pub fn notice(&mut self, reason: Notice, message: impl AsRef<str>) {
         let notice = Message::new(reason, message);
@@ -296,13 +206,13 @@ impl Progress {
 
     /// Leaves the owner's step out, for the given cause.
     pub fn skip_owner(&mut self, cause: &str) {
-        self.owner.skipped = true;
+        self.owner.step.skip();
         match self.owner.step {
-            OwnerStep::Replace => self.notice(
+            OwnerStep::Replace(_) => self.notice(
                 Notice::StatefulsetNotReplaced,
                 format!("the StatefulSet keeps its old size, so new replicas will start small: {cause}"),
             ),
-            OwnerStep::PauseAndReplace => self.notice(
+            OwnerStep::PauseAndReplace(_) => self.notice(
                 Notice::OwnerLeftAlone,
                 format!(
                     "the operator's resource keeps its old size, so new replicas will start small. Do not raise it by hand, \
@@ -316,42 +226,27 @@ impl Progress {
         }
     }
 
-    pub fn unskip_owner(&mut self) {
-        if std::mem::take(&mut self.owner.skipped) {
+    /// Records what became of a deleted set, which the plan then no longer owes.
+    pub fn end_gap(&mut self, PutBackSet { old, pods, .. }: PutBackSet, successor: Successor) {
+        if self.owner.step.is_skipped() {
             let of_the_skip = [Notice::StatefulsetNotReplaced, Notice::OwnerLeftAlone];
             self.notices.retain(|notice| !of_the_skip.contains(&notice.reason));
         }
-    }
-
-    /// Whether the plan may have changed its cluster's owner in a way that it must put back. Only one
-    /// plan of a cluster can, at a time.
-    pub fn holds_owner_lock(&self) -> bool {
-        self.owner.turn
-    }
-
-    /// Whether the plan may lower a request that its disk never reached.
-    pub fn may_lower_requests(&self) -> bool {
-        self.owner.may_lower
-    }
-
-    pub fn in_gap(&self) -> bool {
-        self.owner.replacements.iter().any(|replacement| replacement.stage == Stage::Saved)
+        self.owner.obligations.remove::<PutBackSet>();
+        self.owner.step.add_replacement(Replacement { old, pods, successor, revision_writes: Vec::new() });
     }
 
     /// Whether the saved StatefulSet must stay in the database.
     pub fn needs_copy(&self) -> bool {
-        self.owner.replacements.iter().any(|replacement| replacement.stage <= Stage::Created)
+        let incomplete = |it: &Replacement| matches!(it.successor, Successor::Created(_));
+        self.owner.obligations.has::<PutBackSet>() || self.owner.step.replacements().iter().any(incomplete)
     }
 
-    /// The StatefulSets that may be missing because of this plan.
-    pub fn ghosts(&self) -> impl Iterator<Item = Arc<StatefulSet>> {
-        let open = self.owner.replacements.iter().filter(|replacement| replacement.stage < Stage::Done);
-        open.map(|replacement| replacement.set.clone())
-    }
-
-    /// Whether the plan can end where it stands, with nothing to put back or hand over.
-    pub fn can_stop(&self) -> bool {
-        !self.owner.turn && !self.claims.iter().any(ClaimProgress::awaits_hand_over)
+    /// The StatefulSets that may be missing because of this plan, as they were. The one in the gap is last.
+    pub fn sets_being_replaced(&self) -> impl Iterator<Item = Arc<StatefulSet>> {
+        let open = self.owner.step.replacements().iter().filter(|it| it.successor_in_progress().is_some());
+        let in_gap = self.owner.obligations.all::<PutBackSet>();
+        open.map(|it| it.old.clone()).chain(in_gap.map(|it| it.old.clone()))
     }
 }
 
@@ -366,22 +261,21 @@ impl ClaimProgress {
     /// Its disk may have grown without Kubernetes having been told.
     pub fn awaits_hand_over(&self) -> bool {
         let settled = matches!(self.state, ClaimState::Done | ClaimState::Failed | ClaimState::Gone);
-        !settled
-            && self.asked_time.is_none()
-            && self.disk.as_ref().is_some_and(|disk| disk.asked_time.is_some())
+        let modified = self.disk.as_ref().is_some_and(|disk| disk.asked_time.is_some());
+        !settled && (self.inherited.is_some() || (modified && self.asked_time.is_none()))
     }
 }
 
 impl Intent {
     /// Whether Headroom itself modifies this claim's disk.
-    pub fn is_direct(&self, member: &Member, hands_off: bool) -> bool {
+    pub fn is_direct(&self, member: &Member, keeps_requests: bool) -> bool {
         let too_small = member.claim.capacity < self.target;
         member.is_bound()
             && match self.mode {
                 Mode::Pvc => false,
                 _ if self.ebs.is_some() => true,
                 Mode::Ebs => too_small,
-                Mode::Auto => too_small && (hands_off || !member.is_expandable()),
+                Mode::Auto => too_small && (keeps_requests || !member.is_expandable()),
             }
     }
 }
@@ -405,41 +299,4 @@ impl Plan {
 /// ordinal lets a claim that does not exist yet wake the plan of its siblings.
 pub fn watch_key(namespace: &str, name: &str) -> String {
     format!("{namespace}/{}", split_ordinal(name).map_or(name, |(stem, _)| stem))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[derive(Serialize, Deserialize)]
-    struct Sample {
-        intents: Vec<Intent>,
-        cancels: Vec<Cancel>,
-        progresses: Vec<Progress>,
-    }
-
-    fn assert_kept(stored: &Value, read: &Value, at: &str) {
-        match stored {
-            Value::Object(fields) => {
-                fields.iter().for_each(|(key, value)| assert_kept(value, &read[key], &format!("{at}.{key}")))
-            }
-            Value::Array(items) => {
-                items.iter().enumerate().for_each(|(index, item)| assert_kept(item, &read[index], at))
-            }
-            _ => assert_eq!(stored, read, "{at}"),
-        }
-    }
-
-    /// Each file has every field of one format. A new format adds a file; none is ever edited.
-    #[test]
-    fn what_any_release_stored_is_read_whole() {
-        let files: Vec<_> =
-            std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/tests/formats")).unwrap().collect();
-        assert!(!files.is_empty());
-        for path in files.into_iter().map(|file| file.unwrap().path()) {
-            let stored: Value = serde_json::from_slice(&std::fs::read(&path).unwrap()).unwrap();
-            let read = serde_json::to_value(Sample::deserialize(&stored).unwrap()).unwrap();
-            assert_kept(&stored, &read, &path.display().to_string());
-        }
-    }
 }

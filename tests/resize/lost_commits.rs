@@ -1,0 +1,79 @@
+//! Postgres loses its last commits while a StatefulSet is missing. The copy in Kubernetes brings it back.
+
+use sandbox::{GI, Resizer, until};
+
+use crate::*;
+
+const SAVED: &str = "headroom.io/saved-statefulset";
+
+/// Kills the service in the gap, and takes Postgres back to before the set was saved.
+async fn lose_the_gap(s: &Scenario) -> (Service, Plan) {
+    s.resizer("*", Resizer::Held);
+    let rule =
+        s.refuse("statefulsets", "request.operation == 'CREATE' && !request.dryRun", "change freeze").await;
+    let service = s.service().args(&["--lease", "2s"]).start().await;
+    let plan = service.resize("db", "15Gi").await;
+    service.waiting(&plan, "DISK_RESIZING").await;
+    let mut database = s.database().await;
+    sqlx::raw_sql("CREATE TABLE standby AS TABLE plans").execute(&mut database).await.unwrap();
+    s.resizer("*", Resizer::Working);
+    service.waiting(&plan, "CREATE_REFUSED").await;
+    service.kill();
+    sqlx::raw_sql("DELETE FROM plans; INSERT INTO plans TABLE standby").execute(&mut database).await.unwrap();
+    s.lift(&rule).await;
+    assert_eq!(s.find("sts", "db").await, None);
+    (service, plan)
+}
+
+async fn await_no_copy(s: &Scenario) {
+    until("the copy to be erased", || async {
+        !json!(s.list("controllerrevision").await).to_string().contains(SAVED)
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_replica_puts_the_set_back_and_its_plan_succeeds() {
+    let s = scenario().await;
+    s.apply(db(2).deleting_claims()).await;
+    s.await_ready("db").await;
+    let (pods, claims) = (s.uids("pod").await, s.uids("pvc").await);
+    let (service, plan) = lose_the_gap(&s).await;
+
+    service.restart().await;
+
+    service.succeeded(&plan).await;
+    assert_same_pods(&s, &pods).await;
+    let set = s.get("sts", "db").await;
+    assert_eq!(set["spec"]["persistentVolumeClaimRetentionPolicy"]["whenDeleted"], "Delete");
+    assert_eq!((s.declared("db", "data").await, s.uids("pvc").await), (15 * GI, claims));
+    await_no_copy(&s).await;
+    let managers = s.get("sts", "db").await["metadata"]["managedFields"].to_string();
+    assert!(managers.contains("sandbox") && !managers.contains("headroom"), "{managers}");
+}
+
+#[tokio::test]
+async fn a_person_puts_it_back_with_the_runbooks_command_and_no_postgres() {
+    let s = with_db(2).await;
+    let pods = s.uids("pod").await;
+    let _down = lose_the_gap(&s).await;
+
+    let mut blocks = include_str!("../../docs/runbook.md").split("```");
+    let recipe = blocks.find_map(|block| block.strip_prefix("sh\n").filter(|it| it.contains(SAVED))).unwrap();
+    let kubectl = sandbox::tool("kubectl").await;
+    let mut shell = s.command("/bin/sh").await;
+    shell.args(["-ec", recipe]).env("NAMESPACE", s.namespace()).env("PATH", kubectl.parent().unwrap());
+    sandbox::Output::of(shell).await.ok();
+
+    assert_same_pods(&s, &pods).await;
+    assert_eq!(s.declared("db", "data").await, 15 * GI);
+}
+
+#[tokio::test]
+async fn an_ordinary_resize_leaves_no_copy() {
+    let s = with_db(1).await;
+    let service = s.serve().await;
+    service.succeeded(&service.resize("db", "15Gi").await).await;
+    assert!(!json!(s.list("controllerrevision").await).to_string().contains(SAVED));
+    assert!(s.writes().await.iter().any(|write| write.body["metadata"]["annotations"][SAVED].is_string()));
+}
