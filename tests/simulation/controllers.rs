@@ -7,15 +7,21 @@ use super::{
     api::reference,
     ebs::{LARGEST_GIB, Volume},
     setup::{NAME, NAMESPACE, Operator, declared, image, named, set_image},
-    world::{Actor, Millis, World},
+    world::{Actor, Millis, SECOND, World},
 };
 use crate::resize::{
-    objects::{Claim, Meta, PersistentVolume, Pod, ResizeStatus, Resource, StatefulSet, split_ordinal},
+    objects::{
+        Claim, Meta, Operation, PersistentVolume, Pod, Problem, ResizeStatus, Resource, StatefulSet,
+        split_ordinal,
+    },
     size::Size,
 };
 
 /// The garbage collector does not orphan a pod whose owner is newer to it than this.
 const COLLECTOR_LAG: Millis = 500;
+
+/// How often the resizer tries an infeasible size again.
+const INFEASIBLE_RETRY: Millis = 300 * SECOND;
 
 pub fn belongs(meta: &Meta, set: &StatefulSet) -> bool {
     meta.labels.get("set") == Some(&set.meta.name)
@@ -212,7 +218,18 @@ impl World {
         let (name, handle) = (&claim.meta.name, claim.bound_to.as_ref().unwrap());
         let (size, disk) = (claim.allocated.unwrap_or_default(), self.disk_of(claim));
         let (allocated, status) = match claim.status {
-            ResizeStatus::Infeasible if size == claim.requested => return false,
+            ResizeStatus::Infeasible if size == claim.requested => {
+                let retry = claim.errors[0].time.unwrap().as_millisecond() + INFEASIBLE_RETRY;
+                if self.now < retry {
+                    let due = &mut self.due[Actor::Resizer as usize];
+                    *due = retry.min(*due);
+                }
+                // The real one tries for ever, and the history would never come to rest.
+                if self.now < retry || self.store.active().next().is_none() {
+                    return false;
+                }
+                (size, ResizeStatus::Infeasible)
+            }
             ResizeStatus::None | ResizeStatus::Infeasible => (claim.requested, ResizeStatus::Controller),
             _ if disk >= size => {
                 self.api.edit(handle, |pv: &mut PersistentVolume| pv.capacity = disk);
@@ -226,7 +243,15 @@ impl World {
                 return false;
             }
         };
-        self.api.edit(name, |claim: &mut Claim| (claim.allocated, claim.status) = (Some(allocated), status));
+        let error = (status == ResizeStatus::Infeasible).then(|| Problem {
+            during: Operation::GrowingDisk,
+            in_use: false,
+            time: Some(self.api.second()),
+            message: "too large".into(),
+        });
+        self.api.edit(name, |claim: &mut Claim| {
+            (claim.allocated, claim.status, claim.errors) = (Some(allocated), status, Vec::from_iter(error));
+        });
         true
     }
 
