@@ -1,16 +1,15 @@
 //! What is stored of a plan survives a late write, and a plan that cannot be read spoils nothing else.
 
 use sandbox::{
-    Claim, GI, Port, Scenario, Service,
-    proto::{CancelPlanRequest, ListPlansRequest, Plan, PlanState},
+    Claim, GI, Port, Scenario, Service, StatefulSet,
+    proto::{CancelPlanRequest, ListPlansRequest, Plan, PlanState, ResizeVolumeRequest},
     proxy::Proxy,
     reason,
 };
-use serde_json::json;
 use sqlx::AssertSqlSafe;
 use tonic::{Code, Status};
 
-use crate::Db;
+use crate::{Db, headroom};
 
 /// Each makes a plan unreadable in another way.
 const DAMAGE: [&str; 6] = [
@@ -40,19 +39,23 @@ async fn cancel(service: &Service, plan: &Plan) -> Result<Plan, Status> {
 
 #[tokio::test]
 async fn a_write_that_arrives_after_its_workers_next_ones_does_not_erase_the_saved_statefulset() {
-    let s = Db::new().await;
-    let policy = json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenDeleted": "Delete"}}});
-    s.patch("sts", "db", policy).await;
+    // A plan for one of two volumes takes the owner's lock with a write of its own, just before it saves the set.
+    let s = Scenario::new(headroom()).await;
+    s.statefulset(StatefulSet::new("db").volume("data", "10Gi").volume("wal", "1Gi")).await;
+    let s = Db { pods: s.uids("Pod").await, s };
     let proxy = Proxy::start(&s);
     let service = proxy.route(s.service()).args(&["--lease", "5m"]).start().await;
-    // The write before the policy is switched: it holds the owner's lock and has no copy yet.
     let trap = proxy.hold_unsent(|write| write.body.to_string().starts_with(r#"["running",true,false"#));
     let create = proxy.hold("create statefulsets/db");
-    let plan = service.resize("db", "15Gi").await;
+    let plan = service
+        .accepted(ResizeVolumeRequest { volume: "data".into(), ..service.request("db", "15Gi") })
+        .await;
 
     // The worker gives up on it, stores the plan again, saves the set and deletes it.
     let late = trap.caught().await;
+    let epoch = column(&s, &plan, "lease_epoch").await;
     let create = create.caught().await;
+    assert_eq!(column(&s, &plan, "lease_epoch").await, epoch, "the epoch alone would stop this write");
     late.release().await;
 
     assert!(column(&s, &plan, "saved_statefulset").await.is_some(), "the only copy of the set is gone");
