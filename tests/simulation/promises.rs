@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     controllers::{belongs, ordinal, volume_of},
-    ebs::LARGEST_GIB,
+    ebs::{Growth, LARGEST_GIB},
     setup::{NAME, Operator, THEIR_MANAGER, declared, image},
     world::{Millis, Path, World, timestamp},
     writes::{Rule, Write},
@@ -63,8 +63,12 @@ impl World {
             }
             Action::ModifyDisk { disk, .. } => {
                 let growths = &self.ebs.volumes[disk.as_str()].growths;
-                let ours = growths.iter().rev().skip(1).filter(|it| it.plan == Some(write.plan));
-                assert!(ours.clone().all(|it| it.fails) && ours.count() < 3, "{disk} was modified again");
+                let is_ours = |growth: &&Growth| growth.plan == Some(write.plan);
+                let since_our_first = growths[..growths.len() - 1].iter().skip_while(|it| !is_ours(it));
+                let (ours, others): (Vec<_>, Vec<_>) = since_our_first.partition(is_ours);
+                // It asks once more after a failure. EC2 shows only the latest, so another's can hide one.
+                let allowed = ours.iter().all(|it| it.fails) && ours.len() <= 1 + others.len();
+                assert!(allowed, "{disk} was modified again");
             }
             Action::GrowPv { pv, size } => {
                 assert!(*size > pv.capacity, "a PV was lowered");
@@ -160,14 +164,11 @@ impl World {
         let asked = plan.create_time.as_millisecond();
         for claim in self.claims_of(plan, asked) {
             let stuck = self.facts.changed.is_some() || self.pod_of(claim).is_none();
-            let excused =
+            // Its disk cannot grow before a kubelet has finished an earlier resize.
+            let queued =
                 stuck && claim.requested >= plan.intent.target && claim.allocated > Some(claim.capacity);
             let grown = self.disk_of(claim) >= plan.intent.target;
-            assert!(
-                grown || excused || self.store.rows.len() > 1 && stuck,
-                "declared before {} grew",
-                claim.meta.name
-            );
+            assert!(grown || queued, "declared before {} grew", claim.meta.name);
         }
     }
 
@@ -282,10 +283,7 @@ impl World {
         };
         let mut waits = self.store.active().filter_map(|(_, plan)| plan.progress.waiting.as_ref());
         let found = waits.any(|waiting| match waiting.reason {
-            Blocker::OwnerConflict => {
-                (self.facts.resource_edits > 0 || self.facts.ever_deleted)
-                    && self.odd_set(&resource).is_some()
-            }
+            Blocker::OwnerConflict => self.facts.resource_edits > 0 && self.odd_set(&resource).is_some(),
             Blocker::PodNeeded => self.facts.paused && self.sets().len() < self.setup.sets.len(),
             _ => false,
         });
@@ -304,10 +302,7 @@ impl World {
         let facts = &self.facts;
         let resource = self.api.get::<Resource>(NAME);
         if let Some(resource) = &resource {
-            assert!(
-                resource.flag.is_none() || facts.paused || facts.resource_edits >= 2,
-                "the operator was left paused"
-            );
+            assert!(resource.flag.is_none() || facts.paused, "the operator was left paused");
             assert!(
                 resource.flag.is_some() || !facts.paused || facts.pause_in_doubt,
                 "someone's pause was undone"
