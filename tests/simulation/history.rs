@@ -102,6 +102,12 @@ impl History {
         Process::start(&self.world, Role::Scripted)
     }
 
+    /// Freezes every worker.
+    pub fn freeze(&self, time: Millis) {
+        let until = self.world().now + time;
+        self.tasks.iter().for_each(|task| task.process.frozen_until.set(until));
+    }
+
     /// Kills every worker.
     pub fn crash(&mut self) {
         self.tasks.clear();

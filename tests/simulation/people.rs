@@ -134,7 +134,7 @@ impl World {
         self.facts.policies.insert(name.into(), deletes);
     }
 
-    fn delete_for_good(&mut self, name: &str) {
+    pub fn delete_for_good(&mut self, name: &str) {
         trace!(self, "{name} is deleted for good");
         self.api.remove::<StatefulSet>(name);
         self.facts.deleted = Some(self.now);

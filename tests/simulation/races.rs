@@ -229,3 +229,15 @@ fn a_cancelled_plan_hands_over_its_disk_although_someone_elses_later_modificatio
     assert_eq!(states(&history), [State::Cancelled]);
     assert_eq!(history.world().api.get::<Claim>("data-db-0").unwrap().capacity.gib(), 15);
 }
+
+#[test]
+fn a_worker_that_froze_while_it_checked_its_lease_does_not_bring_back_a_set_that_was_deleted_for_good() {
+    let mut history = resizing(Setup::PLAIN);
+    history.run_up_to("delete");
+    history.run_up_to("confirm");
+    history.freeze(60 * SECOND);
+    history.run_until(|world| world.store.rows[0].plan.state.has_ended());
+    history.world().delete_for_good(NAME);
+    history.finish();
+    assert!(history.world().sets().is_empty());
+}

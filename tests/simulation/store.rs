@@ -327,6 +327,7 @@ impl outside::Store for Process {
     }
 
     async fn confirm(&self, lease: Lease) -> FromStore<Option<Option<Cancel>>> {
+        self.world().about_to = Some("confirm");
         self.ask(|world| world.held(lease).map(|row| row.plan.cancel.clone())).await
     }
 

@@ -209,10 +209,16 @@ impl<O: Outside> Worker<'_, O> {
             // Giving up early here would keep the gap open for as long as Postgres is slow.
             return self.tenure.confirm().await;
         }
-        match timeout(&self.pool.clock, CONFIRM_PATIENCE, self.tenure.confirm()).await {
-            Some(answer @ (Ok(_) | Err(Lost::Lease))) => answer,
-            // Leaving a set that this worker deleted missing is worse than any race with another.
-            Some(Err(Lost::Unconfirmed | Lost::Store(_))) | None => Ok(self.pool.lease),
+        let clock = &self.pool.clock;
+        loop {
+            let asked = clock.uptime();
+            match timeout(clock, CONFIRM_PATIENCE, self.tenure.confirm()).await {
+                Some(answer @ (Ok(_) | Err(Lost::Lease))) => return answer,
+                // It was this process that stood still, not Postgres, and the plan may have a new worker.
+                _ if clock.uptime() > asked + CONFIRM_PATIENCE * 2 => {}
+                // Leaving a set that this worker deleted missing is worse than any race with another.
+                Some(Err(Lost::Unconfirmed | Lost::Store(_))) | None => return Ok(self.pool.lease),
+            }
         }
     }
 
