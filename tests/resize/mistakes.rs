@@ -133,6 +133,22 @@ async fn a_size_that_was_infeasible_is_accepted_again_and_reached_once_the_limit
     assert_claims(&s, &["data-db-0"], "30Gi").await;
 }
 
+/// Before 1.31 a verdict has no condition, and its Event expires.
+#[tokio::test]
+async fn a_verdict_without_any_message_is_not_taken_for_a_growing_disk() {
+    let s = with_db(1).await;
+    s.resizer("*", Resizer::Absent);
+    raise_by_hand(&s, "data-db-0", "30Gi").await;
+    let status = json!({"status": {
+        "allocatedResources": {"storage": "30Gi"},
+        "allocatedResourceStatuses": {"storage": "ControllerResizeInfeasible"},
+    }});
+    s.request("PATCH", &format!("{}/status", s.path("pvc", "data-db-0").await), Some(&status)).await.unwrap();
+    let service = s.serve().await;
+    let waiting = service.waiting(&service.resize("db", "30Gi").await, "RESIZE_ERROR").await;
+    assert_mentions(&waiting.message, &["refused 30Gi"]);
+}
+
 #[tokio::test]
 async fn a_size_that_is_found_infeasible_once_more_fails_the_second_plan_too() {
     let (s, service) = infeasible().await;

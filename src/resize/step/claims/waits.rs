@@ -120,12 +120,13 @@ impl ClaimAssessor<'_> {
         let patience = later(asked, RESIZER_GRACE);
         match (problem, pod) {
             (Some(problem), Some(pod)) if problem.in_use => self.wait_until_unused(pod, problem),
-            (Some(Problem { message, .. }), _) if infeasible => watch(
+            _ if infeasible && !outdated => watch(
                 Blocker::ResizeError,
                 format!(
                     "the driver refused {} for claim {name} before this plan, and its resizer tries again, \
-                     by default within five minutes: {message}",
-                    claim.requested
+                     by default within five minutes: {}",
+                    claim.requested,
+                    problem.map_or("its reason is no longer on record", |problem| &problem.message)
                 ),
             ),
             (Some(Problem { message, .. }), _) => watch(
