@@ -49,7 +49,7 @@ async fn a_closed_port_a_wrong_port_and_a_stale_login_are_each_named() {
         no_kubernetes.run("list --request-timeout 10s")
     );
     assert_explains(refused, 4, &format!("cannot connect to {closed}: Connection refused"));
-    assert_explains(wrong, 1, "not Headroom's gRPC port");
+    assert_explains(wrong, 4, "not its gRPC port");
     assert_explains(unreachable, 4, &format!("cannot reach Kubernetes at {closed}: Connection refused"));
     assert_explains(signed_in(&plane.url()).run("list").await, 8, "log in again");
 }
