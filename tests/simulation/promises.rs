@@ -299,6 +299,8 @@ impl World {
         if self.api.namespace_going {
             return;
         }
+        // A plan that was replaced leaves this to its successor.
+        (0..self.store.rows.len()).for_each(|index| self.check_hand_over(index));
         let facts = &self.facts;
         let resource = self.api.get::<Resource>(NAME);
         if let Some(resource) = &resource {

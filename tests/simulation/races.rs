@@ -8,7 +8,7 @@ use super::{
 };
 use crate::resize::{
     objects::{Claim, Pod, Resource, StatefulSet},
-    plan::{Mode, State},
+    plan::{ClaimState, Mode, State},
     reason::Blocker,
 };
 
@@ -240,4 +240,32 @@ fn a_worker_that_froze_while_it_checked_its_lease_does_not_bring_back_a_set_that
     history.world().delete_for_good(NAME);
     history.finish();
     assert!(history.world().sets().is_empty());
+}
+
+#[test]
+fn a_pause_that_was_answered_with_a_conflict_is_not_taken_for_the_plans_own_after_further_edits() {
+    let mut history = resizing(PAUSABLE);
+    history.run_up_to("pause");
+    (0..3).for_each(|_| history.world().switch_pause());
+    history.finish();
+    assert_eq!((states(&history), is_paused(&history)), (vec![State::Succeeded], true));
+    assert_eq!(set(&history).templates[0].size.gib(), 15);
+}
+
+#[test]
+fn a_claim_that_is_gone_stays_gone_although_another_replicas_cache_still_has_it() {
+    let mut history = resizing(Setup { mode: Mode::Ebs, replicas: 2, ..Setup::PLAIN });
+    history.run_until(|world| waits(world, 0, Blocker::EbsModifying));
+    // The plan outlasts its failure, since it cannot see what became of the other disk.
+    history.world().odds.ebs = 2000;
+    let claim = history.world().api.get::<Claim>("data-db-0").unwrap();
+    history.world().delete_claim(&claim);
+    let is_gone = |world: &World| world.store.rows[0].plan.progress.claims[0].state == ClaimState::Gone;
+    history.run_until(is_gone);
+
+    history.world().odds.lag = 2000;
+    let until = history.world().now + 5 * SECOND;
+    history.run_until(|world| !is_gone(world) || world.now > until);
+
+    assert!(is_gone(&history.world()));
 }

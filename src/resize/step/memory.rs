@@ -62,7 +62,7 @@ impl Memory {
         }
         if let Some(write) = obligations.get_mut::<FenceWrite>()
             && action.needs_fence()
-            && matches!(sent, Sent::Refused { .. } | Sent::Withheld(_))
+            && matches!(sent, Sent::Conflict | Sent::Refused { .. } | Sent::Withheld(_))
         {
             write.unanswered = write.unanswered.saturating_sub(1);
         }

@@ -85,8 +85,9 @@ impl Decision<'_> {
             |write: &&FenceWrite| write.uid == resource.meta.uid && write.version != resource.meta.version;
         let Some(write) = owner.obligations.get().filter(moved_on) else { return };
         // Our pause comes with the new size, so it takes a second edit to have one without the other.
-        let was_ours =
-            definition.is_paused(resource) && resource.meta.generation >= write.generation.saturating_add(2);
+        let was_ours = write.unanswered > 0
+            && definition.is_paused(resource)
+            && resource.meta.generation >= write.generation.saturating_add(2);
         let is_raised = cluster.volume(&intent.volume).and_then(|it| it.declared) >= Some(intent.target);
         match owner.step {
             OwnerStep::Raise(_) | OwnerStep::Delegate(_) if is_raised && owner.step.is_due() => {

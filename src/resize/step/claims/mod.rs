@@ -84,6 +84,10 @@ pub fn survey(
 
     for claim in &mut progress.claims {
         let Some(member) = find(volume, claim) else { continue };
+        // A cache that lags can still hold a claim that a fresh read has shown to be gone.
+        if claim.state == ClaimState::Gone && !seen.live {
+            continue;
+        }
         if progress.error.is_some() && claim.state == ClaimState::Failed {
             survey.reached = Reached::Nothing;
             continue;
