@@ -171,7 +171,9 @@ impl Clock for Process {
     }
 
     async fn sleep(&self, time: Duration) {
-        self.pass(millis(time)).await;
+        // A timer may always fire late. Here that thins out a long run of polls, in which only time is at stake.
+        let age = self.world().now - self.started;
+        self.pass(millis(time).max((age / 2).min(SECOND))).await;
     }
 }
 

@@ -13,6 +13,7 @@ use super::{
     writes::{Rule, Write},
 };
 use crate::resize::{
+    inventory::View,
     objects::{Claim, Meta, PersistentVolume, Pod, ResizeStatus, Resource, StatefulSet},
     plan::{ClaimState, OwnerStep, Plan},
     reason::{Blocker, Failure, Notice},
@@ -265,7 +266,10 @@ impl World {
                 let pv = self.api.get::<PersistentVolume>(claim.bound_to.as_ref().unwrap()).unwrap();
                 let bought =
                     self.ebs.volumes[&pv.handle].growths.iter().any(|it| it.plan == Some(index) && !it.fails);
-                let known: Size = claim.requested.max(pv.capacity);
+                // A later request with `replace` may lower the claim's again before the resizer has acted on it.
+                let requests = self.api.log.iter().filter_map(|change| Claim::of(&change.object));
+                let requests = requests.filter(|it| it.meta.uid == pinned.uid).map(|it| it.requested);
+                let known = requests.fold(pv.capacity, Size::max);
                 assert!(
                     !bought || known >= plan.intent.target,
                     "the new space of {} goes unused",
