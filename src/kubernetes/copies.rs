@@ -34,8 +34,13 @@ impl Kubernetes {
         set: &StatefulSet,
         copy: &Manifest,
     ) -> Result<(), Error> {
-        let body =
-            json!({"metadata": {"labels": {SAVED: set.meta.uid}, "annotations": {SAVED: copy.to_stored()}}});
+        let path =
+            format!("/apis/apps/v1/namespaces/{namespace}/controllerrevisions/{}", set.update_revision);
+        // With the version, a call that arrives after the plan has ended leaves no copy behind.
+        let version = self.api.get(&path).await?["metadata"]["resourceVersion"].take();
+        let body = json!({"metadata": {
+            "resourceVersion": version, "labels": {SAVED: set.meta.uid}, "annotations": {SAVED: copy.to_stored()},
+        }});
         self.patch_apps(namespace, "controllerrevisions", &set.update_revision, MERGE, body).await
     }
 

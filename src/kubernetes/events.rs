@@ -27,9 +27,9 @@ impl Kubernetes {
         let uid = self.cache.world(&id.namespace, &[], |world| {
             world.local.object(kind, &id.name).map(|owner| owner.meta().uid.clone())
         });
-        let what = match intent.target.bytes() {
-            0 => format!("the EBS settings of volume {}", intent.volume),
-            _ => format!("volume {} to {}", intent.volume, intent.target),
+        let what = match intent.size {
+            None => format!("the EBS settings of volume {}", intent.volume),
+            Some(size) => format!("volume {} to {size}", intent.volume),
         };
         let message = match (milestone, &plan.progress.error) {
             (Milestone::Started, _) => {

@@ -201,7 +201,7 @@ impl<'a> Reader<'a> {
         let (mode, target) = match purpose {
             Purpose::Check(mode) => (mode, Size::MAX),
             Purpose::Rehearsal => (Mode::Pvc, Size::MAX),
-            Purpose::Run(plan) => (plan.intent.mode, plan.intent.target),
+            Purpose::Run(plan) => (plan.intent.mode, plan.intent.target()),
         };
         let mut wanted = BTreeSet::new();
         self.kubernetes.cache.world(self.namespace, &[], |cached| {

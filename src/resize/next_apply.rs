@@ -56,7 +56,7 @@ fn forbids_raising(
     volume: &Volume,
     intent: &Intent,
 ) -> Option<String> {
-    let (Intent { cluster, target, .. }, path) = (intent, volume.size_path());
+    let (cluster, target, path) = (&intent.cluster, intent.target(), volume.size_path());
     let harm = harm_of_changing(definition);
     let effect = |source: &Source| source.effect(|on| on.resource);
     let sources = resource.meta.sources.iter();
@@ -108,7 +108,7 @@ fn forbids_raising(
 
 /// The steps that change an owner and its source with no apply in between, if the source can be suspended.
 fn safe_order(source: &Source, option: &str, volume: &Volume, intent: &Intent) -> String {
-    let (tool, target) = (&source.definition, intent.target);
+    let (tool, target) = (&source.definition, intent.target());
     let Some((suspend, resume)) = tool.suspend.as_ref().zip(tool.resume.as_ref()) else {
         return String::new();
     };

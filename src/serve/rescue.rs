@@ -20,11 +20,18 @@ pub async fn run(store: Store, kubernetes: Arc<Kubernetes>, interval: Duration) 
 }
 
 async fn sweep(store: &Store, kubernetes: &Kubernetes, namespace: &str) -> anyhow::Result<()> {
+    let mut forgotten = Vec::new();
     for copy in kubernetes.saved_copies(namespace).await? {
-        let in_plans = store.sets_being_replaced(&copy.namespace).await?;
-        if in_plans.values().flatten().all(|set| set.meta.uid != copy.place.set_uid)
-            && let Err(error) = kubernetes.settle_copy(&copy).await
-        {
+        if !store.has_plan_for_set(&copy.namespace, &copy.place.set_uid).await? {
+            forgotten.push(copy.place);
+        }
+    }
+    if forgotten.is_empty() {
+        return Ok(());
+    }
+    // A plan that has ended since the first list has erased its copy, and so is not in this one.
+    for copy in kubernetes.saved_copies(namespace).await?.iter().filter(|it| forgotten.contains(&it.place)) {
+        if let Err(error) = kubernetes.settle_copy(copy).await {
             tracing::error!(namespace = copy.namespace, name = copy.set, %error, "cannot put back a saved StatefulSet");
         }
     }

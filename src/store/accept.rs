@@ -157,7 +157,7 @@ impl Store {
             .bind(write_progress(&plan.progress))
             .bind(plan.watches())
             .bind(claims)
-            .bind(plan.intent.target.bytes())
+            .bind(plan.intent.target().bytes())
             .bind(plan.state.has_ended())
             .fetch_one(&mut *transaction)
             .await?;

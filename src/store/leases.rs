@@ -185,7 +185,7 @@ impl Store {
             .bind(matches!(release, Release::Keep))
             .bind(due_in.map(|delay| delay.as_secs_f64()))
             .bind(progress.claims.iter().map(|claim| claim.uid.as_str()).collect::<Vec<_>>())
-            .bind(plan.intent.target.bytes())
+            .bind(plan.intent.target().bytes())
             .bind(sequence);
         let recorded = match run::<Option<Option<Json<Cancel>>>>(
             "record_plan",

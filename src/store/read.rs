@@ -126,6 +126,14 @@ impl Store {
         Ok(sets)
     }
 
+    /// Whether an active plan of any format knows the StatefulSet with this UID.
+    pub async fn has_plan_for_set(&self, namespace: &str, uid: &str) -> Result<bool, Error> {
+        let query = sqlx::query_scalar(
+            "SELECT EXISTS (SELECT FROM plans WHERE holds_turn AND namespace = $1 AND strpos(progress::text, $2) > 0)",
+        );
+        run("find_gap", query.bind(namespace).bind(uid).fetch_one(&self.pool)).await
+    }
+
     /// Oldest first, each with its volume.
     pub async fn active_plan_ids(
         &self,

@@ -8,7 +8,6 @@ use crate::resize::{
     cluster::ClusterRef,
     plan::{Intent, Mode, Plan, State, Waiting},
     reason::{Blocker, Failure, plain},
-    size::Size,
 };
 
 /// A replica that can run a plan comes for it long before it is this overdue.
@@ -151,7 +150,7 @@ fn searched_intent(row: &PgRow) -> sqlx::Result<Intent> {
             group: row.try_get("api_group")?,
         },
         volume: row.try_get("volume")?,
-        target: Size::ZERO,
+        size: None,
         mode: Mode::Pvc,
         claims_only: false,
         override_gitops: false,

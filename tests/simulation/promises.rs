@@ -54,11 +54,11 @@ impl World {
     /// Called as a write lands, before it takes effect.
     pub fn check_write(&mut self, write: &Write) {
         let plan = &self.store.rows[write.plan].plan;
-        let target = plan.intent.target;
+        let target = plan.intent.target();
         match &write.action {
             Action::Request { claim, size } => {
                 let inherited =
-                    self.store.rows[..write.plan].iter().any(|row| row.plan.intent.target == *size);
+                    self.store.rows[..write.plan].iter().any(|row| row.plan.intent.target() == *size);
                 assert!(*size == target || (inherited && *size <= self.disk_of(claim)), "asked for {size}");
                 assert!(*size > claim.requested || plan.progress.owner.may_lower, "a request was lowered");
             }
@@ -149,7 +149,7 @@ impl World {
         );
         assert_eq!((image(&copy.meta), copy.replicas), (image(&old.meta), old.replicas), "an edit was lost");
         for (new, old) in copy.templates.iter().zip(&old.templates) {
-            let size = if new.name == intent.volume { intent.target } else { old.size };
+            let size = if new.name == intent.volume { intent.target() } else { old.size };
             assert!(
                 new.size == size && size >= old.size,
                 "template {} went from {} to {}",
@@ -167,8 +167,8 @@ impl World {
             let stuck = self.facts.changed.is_some() || self.pod_of(claim).is_none();
             // Its disk cannot grow before a kubelet has finished an earlier resize.
             let queued =
-                stuck && claim.requested >= plan.intent.target && claim.allocated > Some(claim.capacity);
-            let grown = self.disk_of(claim) >= plan.intent.target;
+                stuck && claim.requested >= plan.intent.target() && claim.allocated > Some(claim.capacity);
+            let grown = self.disk_of(claim) >= plan.intent.target();
             assert!(grown || queued, "declared before {} grew", claim.meta.name);
         }
     }
@@ -191,7 +191,7 @@ impl World {
         if self.facts.changed.is_some_and(|time| time >= looked) {
             return;
         }
-        let (volume, target) = (&plan.intent.volume, plan.intent.target);
+        let (volume, target) = (&plan.intent.volume, plan.intent.target());
         for claim in self.claims_of(plan, looked) {
             let set = self.api.find(|set: &StatefulSet| belongs(&claim.meta, set));
             let needed = set.is_some_and(|set| {
@@ -239,7 +239,7 @@ impl World {
             Some(Failure::NamespaceDeleted) => self.api.namespace_going,
             Some(Failure::ClaimDeleted | Failure::ClaimReplaced) => gone.next().is_some(),
             Some(Failure::ResizeInfeasible) => {
-                self.store.rows.iter().any(|row| row.plan.intent.target.gib() > LARGEST_GIB)
+                self.store.rows.iter().any(|row| row.plan.intent.target().gib() > LARGEST_GIB)
             }
             Some(Failure::EbsModificationFailed) => growths().filter(|growth| growth.fails).count() >= 2,
             Some(Failure::ClassNotExpandable) => !self.setup.expandable && progress.owner.step.is_delegated(),
@@ -271,7 +271,7 @@ impl World {
                 let requests = requests.filter(|it| it.meta.uid == pinned.uid).map(|it| it.requested);
                 let known = requests.fold(pv.capacity, Size::max);
                 assert!(
-                    !bought || known >= plan.intent.target,
+                    !bought || known >= plan.intent.target(),
                     "the new space of {} goes unused",
                     pinned.name
                 );

@@ -95,7 +95,7 @@ impl Store {
     fn reservations(&self, namespaces: &[String]) -> Vec<Reservation> {
         let all = self.claims.iter().map(|(uid, &index)| (uid, &self.rows[index].plan.intent));
         all.filter(|(_, intent)| namespaces.contains(&intent.cluster.namespace))
-            .map(|(uid, intent)| Reservation { claim_uid: uid.clone(), size: intent.target })
+            .map(|(uid, intent)| Reservation { claim_uid: uid.clone(), size: intent.target() })
             .collect()
     }
 
@@ -155,7 +155,7 @@ impl World {
             self.end_at_once(old);
         }
         let plan = Plan { id: PlanId::from_u128(new as u128), ..plan.clone() };
-        trace!(self, "plan {new} takes {} to {}", plan.intent.volume, plan.intent.target);
+        trace!(self, "plan {new} takes {} to {}", plan.intent.volume, plan.intent.target());
         let due = if plan.state.has_ended() { NEVER } else { self.now };
         self.store.rows.push(Row {
             plan,

@@ -36,7 +36,7 @@ pub fn assess(
     }
     // Only a plan that was made with `replace` lowers a request.
     let must_lower =
-        request.replace && volume.members.iter().any(|member| member.can_be_lowered_to(intent.target));
+        request.replace && volume.members.iter().any(|member| member.can_be_lowered_to(intent.target()));
     let serves = |rival: &Plan| can_join(rival, intent) && (!must_lower || rival.progress.owner.may_lower);
     if let Some(same) = rivals.iter().find(|rival| serves(&rival.plan)) {
         return Ok(Assessment::Join(Box::new(same.clone())));
@@ -68,18 +68,20 @@ pub fn disabled() -> Refusal {
 
 fn can_join(active: &Plan, intent: &Intent) -> bool {
     // Whether a target is rounded for EBS can depend on how far the active plan has come.
-    let rounded = intent.mode == Mode::Auto && active.intent.target == intent.target.round_up(Size::GI);
-    let target = if rounded { active.intent.target } else { intent.target };
+    let rounded = intent.mode == Mode::Auto && active.intent.target() == intent.target().round_up(Size::GI);
+    let size = if rounded { active.intent.size } else { intent.size };
     active.cancel.is_none()
         && active.progress.error.is_none()
-        && active.intent == Intent { target, ..intent.clone() }
+        && active.intent == Intent { size, ..intent.clone() }
 }
 
 fn in_progress(active: &Plan, way_out: &str) -> Refusal {
     let Plan { id, intent, .. } = active;
     let message = format!(
         "plan {id} is already taking volume {} of {} to {}; {way_out}",
-        intent.volume, intent.cluster, intent.target
+        intent.volume,
+        intent.cluster,
+        intent.target()
     );
     Refusal::new(Reason::PlanInProgress, message).with("planId", id)
 }

@@ -183,7 +183,9 @@ impl<O: Outside> Intake<O> {
                 let Plan { id, intent, .. } = earlier.plan;
                 let message = format!(
                     "request_id {:?} was used for a different request, whose plan {id} takes {} to {}; use a new id",
-                    key.request_id, intent.cluster, intent.target
+                    key.request_id,
+                    intent.cluster,
+                    intent.target()
                 );
                 Err(Refusal::new(Reason::RequestIdReused, message).with("planId", id))
             }

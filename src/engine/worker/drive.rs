@@ -75,7 +75,7 @@ impl<O: Outside> Worker<'_, O> {
         if !self.plan.progress.announced && self.plan.cancel.is_none() {
             self.plan.progress.announced = true;
             let Plan { intent, .. } = &self.plan;
-            tracing::info!(cluster = %intent.cluster, volume = intent.volume, size = %intent.target, "starting");
+            tracing::info!(cluster = %intent.cluster, volume = intent.volume, size = %intent.target(), "starting");
             pool.kubernetes.announce(&self.plan, Milestone::Started).await;
         }
 

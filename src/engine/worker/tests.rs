@@ -35,7 +35,7 @@ async fn store_with_plans(url: &str, count: i32, workers: u16) -> Store {
     let intent = Intent {
         cluster: ClusterRef::set("queue", "db"),
         volume: "data".into(),
-        target: Size::GI,
+        size: Some(Size::GI),
         mode: Mode::Pvc,
         claims_only: false,
         override_gitops: false,

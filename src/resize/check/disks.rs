@@ -23,10 +23,10 @@ fn assumed_shape(member: &Member) -> Option<Shape> {
 /// For the disks that EC2 is not asked about.
 pub fn check_type_limits(intent: &Intent, volume: &Volume) -> Result<(), Refusal> {
     let through_driver =
-        |member: &&Member| !intent.is_direct(member, false) && member.disk_size() < intent.target;
+        |member: &&Member| !intent.is_direct(member, false) && member.disk_size() < intent.target();
     for member in volume.members.iter().filter(through_driver) {
         if let Some(shape) = assumed_shape(member) {
-            ebs::check_size(&shape.volume_type, intent.target).map_err(|breach| {
+            ebs::check_size(&shape.volume_type, intent.target()).map_err(|breach| {
                 let mut refusal = refuse(member, breach);
                 refusal.message += "; that type is its class's, and mode ebs goes by the disk's own";
                 refusal
@@ -42,14 +42,14 @@ pub fn changes(plan: &Plan, seen: &Observed) -> Vec<(DiskId, Change)> {
     let change = |(id, answer): (&DiskId, &Result<Option<ebs::Disk>, Fault>)| {
         Some((
             id.clone(),
-            ebs::wanted(answer.as_ref().ok()?.as_ref()?.proven(), plan.intent.target, &settings)?,
+            ebs::wanted(answer.as_ref().ok()?.as_ref()?.proven(), plan.intent.target(), &settings)?,
         ))
     };
     seen.disks.iter().filter_map(change).collect()
 }
 
 pub fn check(plan: &mut Plan, seen: &Observed, volume: &Volume, prices: &Prices) -> Result<(), Refusal> {
-    let target = plan.intent.target;
+    let target = plan.intent.target();
     let (mut costs, mut priced) = (Vec::new(), BTreeMap::new());
     let mut price = |member: &Member, before: Option<&Shape>, change: &Change| {
         costs.push(before.and_then(|shape| prices.added_monthly_usd(shape, change)));
@@ -89,7 +89,7 @@ pub fn check(plan: &mut Plan, seen: &Observed, volume: &Volume, prices: &Prices)
     }
     // Kubernetes may not know of a disk that was grown by hand.
     if let Some(smallest) =
-        smallest.filter(|&size| !seen.disks.is_empty() && target.bytes() > 0 && size > target)
+        smallest.filter(|&size| !seen.disks.is_empty() && plan.intent.size.is_some() && size > target)
     {
         return Err(super::size::shrink(&plan.intent, smallest));
     }
@@ -120,7 +120,7 @@ pub fn check(plan: &mut Plan, seen: &Observed, volume: &Volume, prices: &Prices)
 
 /// The settings that were asked for, with the IOPS that the CSI driver is going to insist on.
 fn settings_for(plan: &mut Plan, member: &Member, disk: &Disk) -> Result<Settings, Refusal> {
-    let (target, asked) = (plan.intent.target, plan.intent.ebs.clone().unwrap_or_default());
+    let (target, asked) = (plan.intent.target(), plan.intent.ebs.clone().unwrap_or_default());
     let through_driver = member.goes_through_driver(target, plan.progress.owner.keeps_requests);
     let Some(iops) = ebs::iops_of_driver(disk, target, &asked).filter(|_| through_driver) else {
         return Ok(asked);

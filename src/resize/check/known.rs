@@ -23,7 +23,7 @@ pub fn check_known(
 
     let Owner::Operator(definition, _) = &cluster.owner else { return Ok(()) };
     let Definition { operator, kind, procedure, .. } = definition.as_ref();
-    if volume.claims_only && volume.declared.unwrap_or_default() < intent.target {
+    if volume.claims_only && volume.declared.unwrap_or_default() < intent.target() {
         let message = format!(
             "{id} keeps its old size for volume {}, and should: {operator} cannot follow a new one, and stops \
              reconciling. New replicas will start small",

@@ -73,7 +73,7 @@ pub fn intent(request: &Request, cluster: &Cluster, volume: &Volume) -> Result<I
     let mut intent = Intent {
         cluster: cluster.id.clone(),
         volume: volume.name.clone(),
-        target: request.size.map_or(Ok(Size::ZERO), |size| size.resolve(volume.base()))?,
+        size: request.size.map(|size| size.resolve(volume.base())).transpose()?,
         mode: request.mode,
         claims_only: request.claims_only,
         override_gitops: request.override_gitops,
@@ -83,7 +83,7 @@ pub fn intent(request: &Request, cluster: &Cluster, volume: &Volume) -> Result<I
     };
     let fixed = volume.members.iter().any(|member| member.is_bound() && !member.is_expandable());
     if intent.mode == Mode::Ebs || (intent.mode == Mode::Auto && (fixed || intent.ebs.is_some())) {
-        intent.target = intent.target.round_up(Size::GI);
+        intent.size = intent.size.map(|size| size.round_up(Size::GI));
     }
     Ok(intent)
 }
@@ -153,7 +153,7 @@ pub fn draft(
     }
     notices::about_claims(&mut plan, volume);
 
-    let (target, owner) = (plan.intent.target, &plan.progress.owner);
+    let (target, owner) = (plan.intent.target(), &plan.progress.owner);
     let patched = |member: &&Member| {
         let raised = member.is_bound()
             && member.is_expandable()
@@ -242,7 +242,7 @@ pub fn obstacle(cluster: &Cluster, volume: &Volume, mode: Mode, policy: &Policy)
     let intent = Intent {
         cluster: cluster.id.clone(),
         volume: volume.name.clone(),
-        target: sizes.chain(volume.declared).max().unwrap_or_default().plus(Size::GI),
+        size: Some(sizes.chain(volume.declared).max().unwrap_or_default().plus(Size::GI)),
         mode,
         claims_only: false,
         override_gitops: false,

@@ -24,18 +24,15 @@ pub fn about_size(progress: &mut Progress, request: &Request, intent: &Intent, v
         let message = format!("{} and {size} more is rounded up to {resolved}", volume.base());
         progress.notice(Notice::SizeRounded, message);
     }
-    if resolved != intent.target {
-        let message = format!("EBS counts whole GiB, so {resolved} becomes {}", intent.target.in_gi());
+    if resolved != intent.target() {
+        let message = format!("EBS counts whole GiB, so {resolved} becomes {}", intent.target().in_gi());
         progress.notice(Notice::SizeRounded, message);
     }
 }
 
 pub fn about_claims(plan: &mut Plan, volume: &Volume) {
     let (intent, owner) = (&plan.intent, plan.progress.owner.clone());
-    let target = intent.target;
-    if target.bytes() == 0 {
-        return;
-    }
+    let Some(target) = intent.size else { return };
     let mut about = |reason, what: &str, applies: &dyn Fn(&Member) -> bool| {
         let names = some_of(volume.members.iter().filter(|member| applies(member)).map(Member::name));
         if !names.is_empty() {

@@ -18,10 +18,10 @@ pub fn decide(
     volume: &Volume,
     policy: &Policy,
 ) -> Result<(), Refusal> {
-    let (id, target) = (&cluster.id, intent.target);
+    let (id, target) = (&cluster.id, intent.target());
     let must_rise = volume.declared.unwrap_or_default() < target;
     if let (Some(declared), Owner::Set(_) | Owner::Operator(..)) =
-        (volume.declared.filter(|&size| size > target && target.bytes() > 0), &cluster.owner)
+        (volume.declared.filter(|&size| intent.size.is_some_and(|target| size > target)), &cluster.owner)
     {
         progress.notice(
             Notice::OwnerLeftAlone,
@@ -115,8 +115,8 @@ impl Operator<'_> {
         let mut fixed =
             self.volume.members.iter().filter(|member| member.is_bound() && !member.is_expandable());
         fixed.any(|member| {
-            member.claim.requested < self.intent.target
-                && (self.intent.mode != Mode::Pvc || member.claim.capacity >= self.intent.target)
+            member.claim.requested < self.intent.target()
+                && (self.intent.mode != Mode::Pvc || member.claim.capacity >= self.intent.target())
         })
     }
 
@@ -151,7 +151,7 @@ impl Operator<'_> {
 
     /// For an operator that must grow the claims itself.
     fn delegate(&self, progress: &mut Progress, must_rise: bool) -> Result<(), Refusal> {
-        let Intent { cluster: id, target, .. } = self.intent;
+        let (id, target) = (&self.intent.cluster, &self.intent.target());
         if self.outgrows_requests() {
             progress.owner.keeps_requests = true;
             if must_rise {
@@ -187,7 +187,7 @@ impl Operator<'_> {
 
 /// The dry runs of the owner's step.
 pub fn rehearsals(plan: &Plan, seen: &Observed, cluster: &Cluster, volume: &Volume) -> Vec<Action> {
-    let (owner, target) = (&plan.progress.owner, plan.intent.target);
+    let (owner, target) = (&plan.progress.owner, plan.intent.target());
     let mut actions = Vec::new();
     if !owner.step.is_due() || volume.declared.is_some_and(|declared| declared >= target) {
         return actions;

@@ -69,7 +69,7 @@ impl Budget {
 
     /// `reserved` is what other active plans have asked for or are going to.
     pub fn check(&self, plan: &Plan, reserved: &[Reservation]) -> Result<(), Refusal> {
-        let target = plan.intent.target;
+        let target = plan.intent.target();
         let is_ours =
             |usage: &&Usage| plan.progress.claims.iter().any(|claim| claim.uid == usage.claim.meta.uid);
         let growing: Vec<_> =

@@ -13,10 +13,10 @@ pub fn check_routes(intent: &Intent, volume: &Volume, keeps_requests: bool) -> R
     for member in &volume.members {
         let claim = &member.claim;
         // A request that is already raised needs no class, but still needs storage that can follow it.
-        let must_grow = claim.capacity < intent.target
-            && (claim.requested < intent.target || !member.can_grow())
+        let must_grow = claim.capacity < intent.target()
+            && (claim.requested < intent.target() || !member.can_grow())
             && (member.is_bound() || member.needed);
-        let fixed = || member.why_fixed().map(|why| format!("{why}; {}", advice(member, intent.target)));
+        let fixed = || member.why_fixed().map(|why| format!("{why}; {}", advice(member, intent.target())));
         if intent.is_direct(member, keeps_requests) {
             member.ebs_id().map(drop).map_err(|why| {
                 let message = match fixed() {

@@ -14,10 +14,7 @@ pub fn check_size(
     volume: &Volume,
     policy: &Policy,
 ) -> Result<(), Refusal> {
-    let (target, id, name) = (intent.target, &intent.cluster, &intent.volume);
-    if target == Size::ZERO {
-        return Ok(());
-    }
+    let (Some(target), id, name) = (intent.size, &intent.cluster, &intent.volume) else { return Ok(()) };
     let bound: Vec<_> = volume.members.iter().filter(|member| member.is_bound()).collect();
     let smallest = bound
         .iter()
@@ -71,7 +68,7 @@ pub fn check_take_back(
     volume: &Volume,
     step: &OwnerStep,
 ) -> Result<bool, Refusal> {
-    let target = intent.target;
+    let target = intent.target();
     // Once an operator's resource says more, the operator would raise the request again.
     let resource_says = volume.declared.filter(|&declared| volume.field.is_some() && declared > target);
     let may_lower = request.replace && resource_says.is_none() && !step.is_delegated();
@@ -83,7 +80,7 @@ pub fn check_take_back(
     let Some((requested, capacity)) = sizes.reduce(|a, b| (a.0.max(b.0), a.1.max(b.1))) else {
         return Ok(may_lower);
     };
-    if target == Size::ZERO || (grows_something && !request.replace) {
+    if intent.size.is_none() || (grows_something && !request.replace) {
         return Ok(may_lower);
     }
     let refuse = |why: String| {
@@ -120,10 +117,10 @@ pub fn check_take_back(
 }
 
 pub fn shrink(intent: &Intent, current: Size) -> Refusal {
-    let (now, target) = (current.in_gi(), intent.target.in_gi());
+    let (now, target) = (current.in_gi(), intent.target().in_gi());
     let message = format!(
         "volume {} of {} is already {now}, and {target} is less; disks cannot shrink, so ask for {current} or more",
         intent.volume, intent.cluster
     );
-    Refusal::new(Reason::ShrinkNotSupported, message).with("current", current).with("target", intent.target)
+    Refusal::new(Reason::ShrinkNotSupported, message).with("current", current).with("target", intent.target())
 }

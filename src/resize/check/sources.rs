@@ -40,10 +40,11 @@ fn held<'a>(intent: &Intent, owner: &OwnerProgress, cluster: &Cluster, volume: &
     let mut held = Vec::new();
     for member in &volume.members {
         let raised =
-            member.is_expandable() && !owner.keeps_requests && member.claim.requested < intent.target;
+            member.is_expandable() && !owner.keeps_requests && member.claim.requested < intent.target();
         let claim = raised.then_some((&CLAIM, &member.claim.meta, copies));
         // Whoever grows the disk, its capacity follows.
-        let pv = member.pv.as_ref().filter(|pv| pv.capacity < intent.target).map(|pv| (&PV, &pv.meta, false));
+        let pv =
+            member.pv.as_ref().filter(|pv| pv.capacity < intent.target()).map(|pv| (&PV, &pv.meta, false));
         for (kind, meta, copies) in claim.into_iter().chain(pv) {
             let sources = meta.sources.iter().filter(|source| source.has_written || !copies);
             held.extend(sources.map(|source| Held { kind, meta, source }));
@@ -88,9 +89,9 @@ pub fn check(
     let others = if others.is_empty() { others } else { format!(", and likewise for {others}") };
     // Nor may it lift what protects the owner, for which the order is another.
     let claims_only = !intent.claims_only
-        && volume.declared.unwrap_or_default() < intent.target
+        && volume.declared.unwrap_or_default() < intent.target()
         && next_apply::forbids_owner_change(cluster, volume, intent).is_some();
-    let (object, field, target) = (format!("{} {}", kind.noun, meta.name), kind.field, intent.target);
+    let (object, field, target) = (format!("{} {}", kind.noun, meta.name), kind.field, intent.target());
     let message = format!(
         "{source} holds the size of {object}, and on finding it larger {would} delete it with its data{}. \
          The safe order: (1) set {field} to {target} {}{others}; (2) resize to {target} with override_source{}",
@@ -128,7 +129,7 @@ pub fn notices(plan: &mut Plan, cluster: &Cluster, volume: &Volume) {
 }
 
 fn about_owner(intent: &Intent, owner: &OwnerProgress, cluster: &Cluster, volume: &Volume) -> Option<String> {
-    if !owner.step.is_due() || volume.declared? >= intent.target {
+    if !owner.step.is_due() || volume.declared? >= intent.target() {
         return None;
     }
     let sources: Vec<_> = cluster.meta().sources.iter().collect();
@@ -170,6 +171,7 @@ fn holds(
     let inner = if inner.is_empty() { inner } else { format!(", with {inner},") };
     Some(format!(
         "{outermost}{inner} holds the old size of {object}; {when}set what gives {field} to {} {}, {outcome}",
-        intent.target, outermost.definition.place
+        intent.target(),
+        outermost.definition.place
     ))
 }

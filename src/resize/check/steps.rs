@@ -8,7 +8,7 @@ use crate::resize::{
 };
 
 pub fn list(plan: &Plan, reached: Reached, cluster: &Cluster, volume: &Volume) -> Vec<Step> {
-    let (progress, target) = (&plan.progress, plan.intent.target);
+    let (progress, target) = (&plan.progress, plan.intent.target());
     let (kind, name) = (&cluster.id.kind, &cluster.id.name);
     let open = || {
         progress
@@ -19,7 +19,7 @@ pub fn list(plan: &Plan, reached: Reached, cluster: &Cluster, volume: &Volume) -
     let count = |n: usize, noun: &str| format!("{n} {noun}{}", if n == 1 { "" } else { "s" });
     let claims = count(open().count(), "claim");
     let disks = open().filter(|claim| claim.disk.as_ref().is_some_and(|disk| disk.usable.is_none())).count();
-    let grows = target.bytes() > 0;
+    let grows = plan.intent.size.is_some();
     let direct = progress.claims.iter().any(|claim| claim.disk.is_some());
 
     let modify = (disks > 0).then(|| (StepKind::ModifyDisks, format!("Modify {}", count(disks, "EBS disk"))));

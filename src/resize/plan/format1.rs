@@ -1,4 +1,4 @@
-//! Reads the owner's step as release 0.1.0 stored it: a set of flags, under the key `owner`.
+//! Reads what release 0.1.0 stored in another shape: above all the owner's step, as a set of flags.
 
 use std::sync::Arc;
 
@@ -11,6 +11,21 @@ use super::{
     Replace, Replacement, RestoreRetention, Successor, Unpause,
 };
 use crate::resize::objects::{StatefulSet, Version};
+
+/// An intent without a size is stored with a size of zero, so that 0.1.0 can still list it.
+pub mod zero_for_none {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use crate::resize::size::Size;
+
+    pub fn serialize<S: Serializer>(size: &Option<Size>, serializer: S) -> Result<S::Ok, S::Error> {
+        size.unwrap_or_default().serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Size>, D::Error> {
+        Size::deserialize(deserializer).map(|size| Some(size).filter(|&size| size != Size::ZERO))
+    }
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]

@@ -44,8 +44,9 @@ pub struct Plan {
 pub struct Intent {
     pub cluster: ClusterRef,
     pub volume: String,
-    /// Zero where only the EBS settings change.
-    pub target: Size,
+    /// The changes are `size` and `ebs`, and a request has at least one of them.
+    #[serde(rename = "target", with = "format1::zero_for_none")]
+    pub size: Option<Size>,
     pub mode: Mode,
     pub claims_only: bool,
     pub override_gitops: bool,
@@ -267,9 +268,14 @@ impl ClaimProgress {
 }
 
 impl Intent {
+    /// The least that each claim must have. Where no size is asked for, every claim has that already.
+    pub fn target(&self) -> Size {
+        self.size.unwrap_or_default()
+    }
+
     /// Whether Headroom itself modifies this claim's disk.
     pub fn is_direct(&self, member: &Member, keeps_requests: bool) -> bool {
-        let too_small = member.claim.capacity < self.target;
+        let too_small = member.claim.capacity < self.target();
         member.is_bound()
             && match self.mode {
                 Mode::Pvc => false,

@@ -60,13 +60,13 @@ impl Plan {
         let mut owed = self.progress.claims.iter().filter(|claim| claim.awaits_hand_over());
         // The new plan must be able to follow those disks in EC2, and they cannot shrink.
         let can_inherit =
-            by.mode != Mode::Pvc && by.target >= self.intent.target && owed.all(|it| has(&it.uid));
+            by.mode != Mode::Pvc && by.target() >= self.intent.target() && owed.all(|it| has(&it.uid));
         match self.progress.stopping() {
             Stopping::AtOnce => None,
             Stopping::AfterHandOver if can_inherit => None,
             Stopping::AfterHandOver => Some(format!(
                 "EBS has been asked to grow its disks, so only a request for the same claims, in mode ebs or auto and for {} or more, can replace it",
-                self.intent.target
+                self.intent.target()
             )),
             Stopping::AfterUndo | Stopping::AfterTheGap => {
                 Some("it is changing the owner just now and cannot be replaced, so wait for that".into())
@@ -82,7 +82,7 @@ impl Plan {
         }
         for owed in old.progress.claims.iter_mut().filter(|claim| claim.awaits_hand_over()) {
             let own = owed.disk.take().map(|disk| Inherited {
-                target: old.intent.target,
+                target: old.intent.target(),
                 settings: old.intent.ebs.clone().unwrap_or_default(),
                 disk,
             });

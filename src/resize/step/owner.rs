@@ -6,7 +6,7 @@ use super::{Decision, Flow};
 use crate::resize::{
     cluster::{Cluster, Owner, Volume},
     next_apply::{forbids_owner_change, harm_of_changing},
-    plan::{Intent, OwnerStep, Replace},
+    plan::{OwnerStep, Replace},
     reason::Notice,
 };
 
@@ -31,7 +31,7 @@ impl Decision<'_> {
     }
 
     fn replace_unmanaged(&mut self, cluster: &Cluster, volume: &Volume) -> Flow {
-        let small = cluster.templates(volume).find(|&(_, _, size)| size < self.plan.intent.target);
+        let small = cluster.templates(volume).find(|&(_, _, size)| size < self.plan.intent.target());
         let Some((workload, template, _)) = small else {
             self.progress.owner.step = OwnerStep::Replace(Replace::AlreadyRaised);
             return Continue(());
@@ -58,7 +58,7 @@ impl Decision<'_> {
     /// Says so if the owner is back at a smaller size. Headroom does not fight over it.
     pub(super) fn report_revert(&mut self, volume: &Volume) -> Flow {
         let owner = &self.progress.owner;
-        let reverted = volume.declared.is_some_and(|declared| declared < self.plan.intent.target);
+        let reverted = volume.declared.is_some_and(|declared| declared < self.plan.intent.target());
         let reported = self.progress.notices.iter().any(|notice| notice.reason == Notice::OwnerReverted);
         if owner.is_finished() && owner.step.has_raised() && reverted && !reported {
             self.require_fresh_read()?;
@@ -68,7 +68,7 @@ impl Decision<'_> {
     }
 
     pub(super) fn note_revert(&mut self, volume: &Volume) {
-        let Intent { cluster, target, .. } = &self.plan.intent;
+        let (cluster, target) = (&self.plan.intent.cluster, self.plan.intent.target());
         let harm = self.seen.cluster.as_ref().and_then(|cluster| match &cluster.owner {
             Owner::Operator(definition, _) => harm_of_changing(definition),
             _ => None,

@@ -35,7 +35,7 @@ impl Decision<'_> {
     ) -> Flow {
         use PauseAndReplace::{Paused, Pending, Resumed};
         let owner = &mut self.progress.owner;
-        let is_raised = volume.declared.is_some_and(|declared| declared >= self.plan.intent.target);
+        let is_raised = volume.declared.is_some_and(|declared| declared >= self.plan.intent.target());
         let owes_unpause = owner.obligations.has::<Unpause>();
         match &owner.step {
             // The answer to the pause was lost.
@@ -58,7 +58,7 @@ impl Decision<'_> {
         cluster: &Cluster,
         volume: &Volume,
     ) -> Flow {
-        let target = self.plan.intent.target;
+        let target = self.plan.intent.target();
         // An early end restores what was there, which must be a state that is safe to unpause into.
         let disagrees = disagreement(cluster, volume).filter(|_| !definition.is_paused(resource));
         let unsafe_to_pause = definition.why_pausing_is_unsafe().or(disagrees);
@@ -118,7 +118,7 @@ impl Decision<'_> {
         else {
             return Continue(());
         };
-        let target = self.plan.intent.target;
+        let target = self.plan.intent.target();
         let times_replaced = |name: &str| replaced.iter().filter(|it| it.old.meta.name == name).count();
         let mut small = cluster.templates(volume).filter(|&(_, _, size)| size < target);
         let Some((workload, template, _)) =
@@ -196,7 +196,7 @@ impl Decision<'_> {
         let mut sizes = cluster.templates(volume).map(|(_, _, size)| size);
         let size_of_all = sizes.next().filter(|&first| sizes.all(|size| size == first));
         let step = &self.progress.owner.step;
-        let is_ours = step.replacements().is_empty() && volume.declared == Some(self.plan.intent.target);
+        let is_ours = step.replacements().is_empty() && volume.declared == Some(self.plan.intent.target());
         if is_ours && (stays_paused || size_of_all == old_size) {
             if step.has_raised() {
                 self.progress.skip_owner("its StatefulSets were not replaced, so the size was put back");

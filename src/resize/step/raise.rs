@@ -88,7 +88,7 @@ impl Decision<'_> {
         cluster: &Cluster,
         volume: &Volume,
     ) -> Flow {
-        let target = self.plan.intent.target;
+        let target = self.plan.intent.target();
         if volume.declared.is_some_and(|declared| declared >= target) {
             self.progress.owner.step.set_raised(self.now);
             return Continue(());

@@ -132,7 +132,7 @@ impl Decision<'_> {
     }
 
     fn recipe(&self, cluster: &Cluster, set: &StatefulSet, template: &str) -> Recipe {
-        let recipe = recipe(cluster, template, self.plan.intent.target);
+        let recipe = recipe(cluster, template, self.plan.intent.target());
         // Under an operator that may yet delete the successor, the claims stay without an owner. The
         // operator puts the policy back itself, in an update that it can make only at the new size.
         let switched = (self.progress.owner.obligations.get::<RestoreRetention>())

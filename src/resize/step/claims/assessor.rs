@@ -59,7 +59,7 @@ pub type Assessed = (Reached, ClaimState, Todo);
 
 impl ClaimAssessor<'_> {
     pub fn assess(&self, progress: &mut ClaimProgress) -> Assessed {
-        let (member, claim, target) = (self.member, &self.member.claim, self.plan.intent.target);
+        let (member, claim, target) = (self.member, &self.member.claim, self.plan.intent.target());
         (progress.requested, progress.capacity) = (claim.requested, claim.capacity);
         progress.queued = self.is_behind_earlier_resize() && member.disk_size() < target;
         if progress.initial == Size::ZERO {
@@ -74,7 +74,7 @@ impl ClaimAssessor<'_> {
         }
 
         if !member.is_bound() {
-            if !member.needed || target == Size::ZERO {
+            if !member.needed || self.plan.intent.size.is_none() {
                 return (Reached::Settled, ClaimState::Unbound, Todo::Nothing);
             }
             return (Reached::DiskGrown, ClaimState::Unbound, self.wait_for_binding());
@@ -152,13 +152,13 @@ impl ClaimAssessor<'_> {
         let described = self.seen.disks.get(&id).map(|answer| answer.as_ref().map(Option::as_ref));
         let mut settings = self.plan.intent.ebs.clone().unwrap_or_default();
         if let Some(Ok(Some(disk))) = described
-            && self.member.goes_through_driver(self.plan.intent.target, self.owner.keeps_requests)
+            && self.member.goes_through_driver(self.plan.intent.target(), self.owner.keeps_requests)
         {
-            settings.iops = settings.iops.or(ebs::iops_of_driver(disk, self.plan.intent.target, &settings));
+            settings.iops = settings.iops.or(ebs::iops_of_driver(disk, self.plan.intent.target(), &settings));
         }
         let goal = Goal {
             id: &id,
-            target: self.plan.intent.target,
+            target: self.plan.intent.target(),
             settings: &settings,
             known: self.member.disk_size(),
             settle: self.seen.ebs_settle,
@@ -178,7 +178,7 @@ impl ClaimAssessor<'_> {
 
     /// What remains before Kubernetes has been asked for the target.
     fn ask(&self, progress: &ClaimProgress, modified: Option<Size>) -> Option<Todo> {
-        let (member, claim, target) = (self.member, &self.member.claim, self.plan.intent.target);
+        let (member, claim, target) = (self.member, &self.member.claim, self.plan.intent.target());
         let request = || Some(Todo::Act(Action::Request { claim: claim.clone(), size: target }));
         if claim.requested >= target {
             let lower = progress.asked_time.is_none() && self.owner.lowers(member, target);
@@ -242,12 +242,12 @@ impl ClaimAssessor<'_> {
     pub fn is_behind_earlier_resize(&self) -> bool {
         let claim = &self.member.claim;
         matches!(claim.status, ResizeStatus::Node | ResizeStatus::NodeInfeasible)
-            && claim.allocated.is_some_and(|size| size < self.plan.intent.target)
+            && claim.allocated.is_some_and(|size| size < self.plan.intent.target())
     }
 
     pub fn remark(&self, state: ClaimState) -> String {
         match state {
-            ClaimState::AwaitingMount if self.member.disk_size() < self.plan.intent.target => {
+            ClaimState::AwaitingMount if self.member.disk_size() < self.plan.intent.target() => {
                 "its request is raised, but its disk grows only once a pod has mounted it and so finished an earlier resize".into()
             }
             ClaimState::AwaitingMount => "its filesystem grows when a pod next mounts it".into(),

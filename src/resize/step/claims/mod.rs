@@ -118,7 +118,7 @@ pub fn survey(
             }
         }
     }
-    outcome::record(progress, volume, plan.intent.target);
+    outcome::record(progress, volume, plan.intent.target());
     survey
 }
 

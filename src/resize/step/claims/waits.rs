@@ -22,7 +22,7 @@ impl ClaimAssessor<'_> {
     pub(super) fn follow(&self, progress: &mut ClaimProgress) -> Assessed {
         let asked = *progress.asked_time.get_or_insert(self.now);
         let (member, name) = (self.member, self.member.name());
-        let grown = member.disk_size() >= self.plan.intent.target;
+        let grown = member.disk_size() >= self.plan.intent.target();
         let (reached, state) = if grown {
             (Reached::DiskGrown, ClaimState::GrowingFilesystem)
         } else {
@@ -73,7 +73,7 @@ impl ClaimAssessor<'_> {
     }
 
     fn failure(&self, progress: &ClaimProgress) -> Option<Message<Failure>> {
-        let (member, claim, target) = (self.member, &self.member.claim, self.plan.intent.target);
+        let (member, claim, target) = (self.member, &self.member.claim, self.plan.intent.target());
         if !member.can_grow() {
             return member.why_fixed().map(|why| Message::new(Failure::ClassNotExpandable, why));
         }
