@@ -100,7 +100,7 @@ impl Cache {
     pub(super) fn learn(&self, kind: Kind, raw: &Value, news: News) -> Option<Object> {
         let object = trim::object(kind, raw, &self.owners, &self.sources).filter(|_| news != News::Deleted);
         let Meta { name, version, .. } = trim::brief_meta(raw);
-        let namespace = trim::text(&raw["metadata"]["namespace"]);
+        let namespace = trim::home(kind, raw);
 
         let mut state = self.state.write();
         let mark = state
@@ -134,9 +134,13 @@ impl Cache {
             Some(object) => {
                 inventory.put(kind, object.clone());
                 self.ask_after_operator(inventory, object);
-                // Plans listen for their claims, and only the pod tells which those are.
+                // Plans listen for their claims, and only the pod or the PV tells which those are.
                 if let Object::Warning(warning) = object {
-                    self.note(&namespace, warning.pod().and_then(|pod| inventory.object(Kind::Pod, pod)));
+                    self.note(
+                        &namespace,
+                        (warning.pod().and_then(|pod| inventory.object(Kind::Pod, pod)))
+                            .or_else(|| inventory.object(Kind::PersistentVolume, warning.pv()?)),
+                    );
                 }
             }
             None if inventory.is_empty() => drop(state.namespaces.remove(&namespace)),

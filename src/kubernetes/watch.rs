@@ -19,7 +19,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use tokio::{sync::oneshot, task::JoinSet, time::sleep};
 
-use super::{Kubernetes, cache::News, connections::READ_DEADLINE, trim::text, watch_health::WatchHealth};
+use super::{Kubernetes, cache::News, connections::READ_DEADLINE, trim, watch_health::WatchHealth};
 use crate::{
     resize::inventory::Kind,
     telemetry::{self, Outcome, System},
@@ -146,7 +146,7 @@ impl Kubernetes {
                 Ok(Event::Init) => listed.clear(),
                 Ok(Event::InitApply(Raw { value, .. })) => {
                     if let Some(object) = self.cache.learn(kind, &value, News::Listed) {
-                        listed.insert((text(&value["metadata"]["namespace"]), object.meta().name.clone()));
+                        listed.insert((trim::home(kind, &value), object.meta().name.clone()));
                     }
                 }
                 Ok(Event::InitDone) => {

@@ -187,7 +187,13 @@ impl<'a> World<'a> {
     pub fn warnings(&self, claim: &Claim, pod: Option<&Pod>) -> Vec<Arc<Warning>> {
         let pod = pod.map(|pod| Warning::pod_subject(&pod.meta.name));
         let subjects = pod.iter().chain([&claim.meta.name]);
-        subjects.flat_map(|subject| self.local.mentioning(Kind::Warning, subject)).cloned().collect()
+        let pv = claim.bound_to.as_deref().map(Warning::pv_subject);
+        let of_pv = pv.iter().flat_map(|subject| self.global.mentioning(Kind::Warning, subject));
+        subjects
+            .flat_map(|subject| self.local.mentioning(Kind::Warning, subject))
+            .chain(of_pv)
+            .cloned()
+            .collect()
     }
 
     pub(super) fn member(&self, claim: &Arc<Claim>, needed: bool) -> Member {

@@ -211,3 +211,21 @@ async fn a_silent_wait_that_has_lasted_says_where_to_look() {
         s.resizer("*", Resizer::Working);
     }
 }
+
+#[tokio::test]
+async fn an_error_that_shows_only_on_the_pv_is_quoted() {
+    let s = with_db(1).await;
+    s.resizer("*", Resizer::Absent);
+    // Events about an object without a namespace are in `default`.
+    let service = s.service().args(&["--namespaces", &format!("default,{}", s.namespace())]).start().await;
+    let plan = service.resize("db", "15Gi").await;
+    service.waiting(&plan, "NO_RESIZER").await;
+
+    s.create(json!({
+        "apiVersion": "v1", "kind": "Event", "metadata": {"generateName": "warning-", "namespace": "default"},
+        "involvedObject": {"apiVersion": "v1", "kind": "PersistentVolume", "name": volume_of(&s, "data-db-0").await},
+        "type": "Warning", "reason": "VolumeResizeFailed", "message": "the pool is full",
+    }))
+    .await;
+    says(&service, &plan, "RESIZE_ERROR", "the pool is full").await;
+}

@@ -52,3 +52,9 @@ pub fn object(kind: Kind, raw: &Value, owners: &Owners, sources: &Sources) -> Op
         }
     })
 }
+
+/// The namespace that an object is filed under. An Event about a PV is in `default`, and is filed with the PV.
+pub fn home(kind: Kind, raw: &Value) -> String {
+    let about_pv = kind == Kind::Warning && raw["involvedObject"]["kind"] == "PersistentVolume";
+    if about_pv { String::new() } else { text(&raw["metadata"]["namespace"]) }
+}

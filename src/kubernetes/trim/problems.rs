@@ -35,10 +35,13 @@ pub fn warning(raw: &Value) -> Option<Warning> {
     let (kind, name) = (raw["involvedObject"]["kind"].as_str()?, raw["involvedObject"]["name"].as_str()?);
     let by_kubelet = raw["source"]["component"] == "kubelet" || raw["reportingComponent"] == "kubelet";
     let during = match (kind, raw["reason"].as_str()?) {
-        ("PersistentVolumeClaim", "VolumeResizeFailed") if !by_kubelet => Operation::GrowingDisk,
-        ("PersistentVolumeClaim" | "Pod", "VolumeResizeFailed" | "FileSystemResizeFailed") => {
-            Operation::GrowingFilesystem
+        ("PersistentVolumeClaim" | "PersistentVolume", "VolumeResizeFailed") if !by_kubelet => {
+            Operation::GrowingDisk
         }
+        (
+            "PersistentVolumeClaim" | "PersistentVolume" | "Pod",
+            "VolumeResizeFailed" | "FileSystemResizeFailed",
+        ) => Operation::GrowingFilesystem,
         ("PersistentVolumeClaim", "ProvisioningFailed" | "FailedBinding" | "ClaimLost" | "ClaimMisbound") => {
             Operation::Binding
         }
@@ -55,6 +58,7 @@ pub fn warning(raw: &Value) -> Option<Warning> {
     let problem = problem(during, times.into_iter().filter_map(time).max(), &raw["message"]);
     let (subject, volume) = match kind {
         "Pod" => (Warning::pod_subject(name), named_volume(&problem.message)),
+        "PersistentVolume" => (Warning::pv_subject(name), None),
         _ => (name.to_owned(), None),
     };
     Some(Warning { meta: brief_meta(raw), subject, volume, problem })

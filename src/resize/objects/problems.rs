@@ -25,11 +25,11 @@ pub enum Operation {
     GrowingFilesystem,
 }
 
-/// A Warning Event about a claim, or about a pod's volume.
+/// A Warning Event about a claim, a PV or a pod's volume.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Warning {
     pub meta: Meta,
-    /// The claim's name, or what [`Warning::pod_subject`] gives.
+    /// The claim's name, or what [`Warning::pod_subject`] or [`Warning::pv_subject`] gives.
     pub subject: String,
     /// The PV that an Event on a pod names.
     pub volume: Option<String>,
@@ -42,7 +42,14 @@ impl Warning {
         format!("pod/{pod}")
     }
 
-    /// The pod that it is about, unless it is about a claim.
+    pub fn pv_subject(pv: &str) -> String {
+        format!("pv/{pv}")
+    }
+
+    pub fn pv(&self) -> Option<&str> {
+        self.subject.strip_prefix("pv/")
+    }
+
     pub fn pod(&self) -> Option<&str> {
         self.subject.strip_prefix("pod/")
     }
