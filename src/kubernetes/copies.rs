@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::{
     Error, FIELD_MANAGER, Kubernetes, Manifest,
     api::{Call, DEADLINE},
+    orphans::template_of,
     trim,
     write::{MERGE, OPERATIONS},
 };
@@ -111,7 +112,11 @@ impl SavedCopy {
     fn read(raw: &Value) -> Option<Self> {
         let meta = trim::meta(raw);
         let manifest = Manifest::from_stored(raw["metadata"]["annotations"][SAVED].as_str()?)?;
-        // A revision is named after its set, and holds the pod template that the set comes back with.
+        // An annotation can be edited, and must not bring back a set that would run something else.
+        if *manifest.pod_template() != template_of(raw) {
+            return None;
+        }
+        // A revision is named after its set.
         let set = meta.name.rsplit_once('-')?.0.to_owned();
         Some(Self {
             namespace: trim::text(&raw["metadata"]["namespace"]),

@@ -83,6 +83,10 @@ impl Manifest {
         set
     }
 
+    pub(super) fn pod_template(&self) -> &Value {
+        &self.0["spec"]["template"]
+    }
+
     pub(super) fn managed_fields(&self) -> &Value {
         &self.0["metadata"]["managedFields"]
     }

@@ -157,12 +157,8 @@ fn revision_risk(set: &StatefulSet, raw: &Value, revisions: &[Value]) -> Option<
     }
     let find = |name: &str| revisions.iter().find(|revision| revision["metadata"]["name"] == name);
     let is_ours = |name: &str| find(name).is_some_and(|it| trim::meta(it).is_owned_by(&set.meta));
-    let saved = find(&set.update_revision).and_then(|it| it["data"]["spec"]["template"].as_object());
-    let same_template = saved.is_some_and(|saved| {
-        let mut saved = saved.clone();
-        saved.remove("$patch");
-        raw["spec"]["template"] == Value::Object(saved)
-    });
+    let same_template =
+        find(&set.update_revision).is_some_and(|it| template_of(it) == raw["spec"]["template"]);
     let why = if !is_ours(&set.update_revision) || !is_ours(&set.current_revision) {
         "does not own the ControllerRevisions that its status names"
     } else if raw["status"]["collisionCount"].as_i64().is_some_and(|count| count > 0) {
@@ -173,4 +169,11 @@ fn revision_risk(set: &StatefulSet, raw: &Value, revisions: &[Value]) -> Option<
         return None;
     };
     Some(format!("StatefulSet {} {why}, so a new one could restart its pods", set.meta.name))
+}
+
+/// The pod template that a ControllerRevision holds, which nobody can edit.
+pub fn template_of(revision: &Value) -> Value {
+    let mut template = revision["data"]["spec"]["template"].clone();
+    template.as_object_mut().and_then(|fields| fields.remove("$patch"));
+    template
 }

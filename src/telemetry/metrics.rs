@@ -73,7 +73,11 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
     registry.register("rpc_duration_seconds", "Time until a call's answer began", m.rpc_seconds.clone());
     registry.register("outside_calls", "Calls to Kubernetes, EBS and Postgres", m.calls.clone());
     registry.register("outside_call_duration_seconds", "Time that those calls took", m.call_seconds.clone());
-    registry.register("ready", "1 while Postgres answers and the caches are filled", m.ready.clone());
+    registry.register(
+        "ready",
+        "1 while Postgres takes writes and the caches follow Kubernetes",
+        m.ready.clone(),
+    );
     registry.register(
         "certificate_expiry_timestamp_seconds",
         "When the TLS certificate in use expires",

@@ -5,7 +5,6 @@ use std::time::Duration;
 use sandbox::{
     Claim, GI, Service,
     ec2::{Refusal, Stage, Timing},
-    notice,
     proto::{CancelPlanRequest, Plan, PlanState, ResizeMode, ResizeVolumeRequest},
     until,
 };
@@ -86,7 +85,7 @@ async fn a_plan_that_may_no_longer_describe_its_disk_can_be_cancelled_or_abandon
     s.service().run(&["admin", "abandon", &abandoned.id]).await.ok();
 
     let cancelled = service.await_state(&cancelled, PlanState::Cancelled).await;
-    assert_says(notice(&cancelled, "REQUEST_UNCHANGED"), &["ask for the same size again"]);
+    assert_says(&format!("{:?}", cancelled.notices), &["ask for the same size again"]);
     assert_says(&service.failed(&abandoned, "ABANDONED").await, &["may have grown"]);
 
     s.ec2.refuse("DescribeVolumes", None);

@@ -14,6 +14,7 @@ use crate::{Site, assert_mentions, written};
 
 const PAUSE: &str = "patch prometheuses/main";
 const FIRST_DELETE: &str = "delete statefulsets/prometheus-main";
+const REVISION: &str = "patch controllerrevisions";
 const FIRST_CLAIM: &str = "prometheus-main-db-prometheus-main-0";
 const SECOND: &str = "prometheus-main-shard-1";
 
@@ -50,6 +51,12 @@ impl Site {
     }
 }
 
+/// A revision's name ends in a hash of the pod template.
+fn without_hash(write: &Write) -> String {
+    let text = write.to_string();
+    text.rsplit_once('-').filter(|_| text.starts_with(REVISION)).map_or(text.clone(), |(name, _)| name.into())
+}
+
 fn is_step(write: &Write) -> bool {
     write.system == System::Kubernetes && !write.object.starts_with("events/")
 }
@@ -61,9 +68,11 @@ async fn a_cancel_at_every_write_leaves_it_unpaused_and_in_agreement() {
     let steps = [
         (format!("patch persistentvolumeclaims/{FIRST_CLAIM}"), 10),
         (PAUSE.into(), 10),
+        (format!("{REVISION}/prometheus-main"), 15),
         (FIRST_DELETE.into(), 15),
         ("create statefulsets/prometheus-main".into(), 15),
         ("patch statefulsets/prometheus-main".into(), 15),
+        (format!("{REVISION}/{SECOND}"), 15),
         (format!("delete statefulsets/{SECOND}"), 15),
         (format!("create statefulsets/{SECOND}"), 15),
         (format!("patch statefulsets/{SECOND}"), 15),
@@ -74,7 +83,7 @@ async fn a_cancel_at_every_write_leaves_it_unpaused_and_in_agreement() {
         let (site, proxy) = Site::proxied(prometheus()).await;
         let (unpausing, wanted) = (index + 1 == all.len(), write.clone());
         let trap = proxy.hold_if(move |write| {
-            write.to_string() == wanted && (!unpausing || write.body.to_string().contains("\"remove\""))
+            without_hash(write) == wanted && (!unpausing || write.body.to_string().contains("\"remove\""))
         });
         let plan = site.service.accepted(site.request("15Gi")).await;
 
@@ -87,7 +96,7 @@ async fn a_cancel_at_every_write_leaves_it_unpaused_and_in_agreement() {
         assert!(plan.state() == Cancelled || (plan.state() == Succeeded && size == 15), "{write}: {plan:#?}");
         site.assert_settled(size, Value::Null).await;
         for made in proxy.writes().iter().filter(|made| is_step(made) && !made.object.contains("claims")) {
-            assert!(all.contains(&made.to_string()), "no cancel was tried at {made}");
+            assert!(all.contains(&without_hash(made)), "no cancel was tried at {made}");
         }
     };
     stream::iter(steps.into_iter().enumerate()).for_each_concurrent(5, run).await;

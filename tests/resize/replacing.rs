@@ -20,10 +20,13 @@ async fn claims_grow_first_and_the_set_is_then_orphaned_under_preconditions_and_
     let mut writes = s.writes().await;
     writes.retain(|call| call.resource != "events" && call.code < 300);
     let order: Vec<_> =
-        writes.iter().take(5).map(|call| format!("{} {}", call.verb, call.resource)).collect();
+        writes.iter().take(6).map(|call| format!("{} {}", call.verb, call.resource)).collect();
     let patch = "patch persistentvolumeclaims";
-    assert_eq!(order, [patch, patch, patch, "delete statefulsets", "create statefulsets"]);
-    let delete = &writes[3].body;
+    assert_eq!(
+        order,
+        [patch, patch, patch, "patch controllerrevisions", "delete statefulsets", "create statefulsets"]
+    );
+    let delete = &writes[4].body;
     assert_eq!(delete["propagationPolicy"], "Orphan");
     assert_eq!(delete["preconditions"]["uid"], old["metadata"]["uid"]);
     assert!(delete["preconditions"]["resourceVersion"].is_string());

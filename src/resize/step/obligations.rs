@@ -88,7 +88,7 @@ impl Decision<'_> {
         let was_ours = write.unanswered > 0
             && definition.is_paused(resource)
             && resource.meta.generation >= write.generation.saturating_add(2);
-        let is_raised = cluster.volume(&intent.volume).and_then(|it| it.declared) >= Some(intent.target);
+        let is_raised = cluster.volume(&intent.volume).and_then(|it| it.declared) >= Some(intent.target());
         match owner.step {
             OwnerStep::Raise(_) | OwnerStep::Delegate(_) if is_raised && owner.step.is_due() => {
                 owner.step.set_raised(self.now);

@@ -88,7 +88,7 @@
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]
   verbs: [get, list]
-{{- if .Values.rbac.readSources }}
+{{- if ne (toString .Values.rbac.readSources) "false" }}
 # These are seldom in the namespace of what they apply.
 - apiGroups: [kustomize.toolkit.fluxcd.io]
   resources: [kustomizations]

@@ -1,5 +1,5 @@
-{{- /* ValidatingAdmissionPolicy is there from Kubernetes 1.30. */}}
-{{- if and .Values.deleteGuard .Values.replaceStatefulSets (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
+{{- /* ValidatingAdmissionPolicy is there from Kubernetes 1.30. An upgrade with --reuse-values leaves deleteGuard unset. */}}
+{{- if and (ne (toString .Values.deleteGuard) "false") .Values.replaceStatefulSets (semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version) }}
 {{- $name := print "headroom-delete-guard-" .Release.Namespace }}
 # Pausing an operator does not stop a reconcile that has begun. The Prometheus operator then finds a
 # StatefulSet of another size, and deletes it with its pods. So Headroom creates the new set with a
