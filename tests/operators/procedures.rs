@@ -130,8 +130,9 @@ async fn prometheus_is_paused_while_every_shard_is_replaced() {
     assert_eq!(site.cluster.sets().await, ["prometheus-main", "prometheus-main-shard-1"]);
     *spec.pointer_mut(&format!("/storage/volumeClaimTemplate{REQUEST}")).unwrap() = "15Gi".into();
     assert_eq!(site.cluster.resource().await["spec"], spec);
-    let shard = ["delete statefulsets", "create statefulsets", "patch statefulsets"];
-    let steps = [&[CLAIMS, "patch prometheuses"][..], &shard, &shard, &["patch prometheuses"]];
+    let copy = "patch controllerrevisions";
+    let shard = [copy, "delete statefulsets", "create statefulsets", "patch statefulsets"];
+    let steps = [&[CLAIMS, "patch prometheuses"][..], &shard, &shard, &["patch prometheuses", copy]];
     assert_eq!(written(&site.s).await, steps.concat());
     let owner = site.cluster.resource().await["metadata"]["uid"].take();
     assert!(site.s.list("sts").await.iter().all(|set| set["metadata"]["ownerReferences"][0]["uid"] == owner));

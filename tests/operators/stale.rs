@@ -55,8 +55,10 @@ async fn an_operator_with_a_late_watch_is_refused_its_delete_and_takes_over_once
     let site = Site::new(prometheus()).await;
     let claims = site.s.uids("pvc").await;
     site.cluster.fall_behind().await;
-
+    site.cluster.stop().await;
     site.grow(site.request("15Gi")).await;
+
+    site.cluster.start().await;
 
     until("the operator to try a delete", || async { site.cluster.refused_deletes().await > 0 }).await;
     site.assert_sizes(15, 15, 15).await;
@@ -81,9 +83,32 @@ async fn a_set_of_the_old_size_that_it_makes_in_the_gap_is_replaced_in_its_turn(
     site.s.await_ready(SET).await;
     assert!(!create.release().await);
 
-    site.service.succeeded(&plan).await;
     site.cluster.catch_up().await;
+    site.service.succeeded(&plan).await;
     site.await_taken_over(15).await;
+}
+
+#[tokio::test]
+async fn an_operator_that_keeps_putting_the_policy_back_is_not_fought() {
+    let (site, proxy) = Site::proxied(prometheus()).await;
+    let claims = site.s.uids("pvc").await;
+    site.cluster.fall_behind().await;
+    let mut switches = proxy.hold_if(|write| write.body["spec"][POLICY]["whenDeleted"] == "Retain");
+    let plan = site.service.accepted(site.request("15Gi")).await;
+
+    for _ in 0..4 {
+        let _unanswered = switches.next().await.deliver().await;
+        site.s.await_object("sts", SET, |set| set["spec"][POLICY]["whenDeleted"] == "Delete").await;
+    }
+
+    let plan = site.service.succeeded(&plan).await;
+    assert_mentions(notice(&plan, "OWNER_LEFT_ALONE"), &["keeps putting whenDeleted: Delete back"]);
+    site.cluster.catch_up().await;
+    site.assert_sizes(15, 10, 10).await;
+    assert_eq!(
+        (site.s.uids("pvc").await, site.cluster.resource().await["spec"]["paused"].take()),
+        (claims, Value::Null)
+    );
 }
 
 #[tokio::test]

@@ -189,6 +189,7 @@ mod tests {
 
         assert!(owner.holds_lock && owner.keeps_requests && owner.may_lower);
         assert_eq!(json!(owed.get::<FenceWrite>()), stored["armed"]);
+        stored["retention"]["switches"] = json!([]);
         assert_eq!(json!(owed.get::<RestoreRetention>()), stored["retention"]);
         assert_eq!(json!(owed.get::<Unpause>()), json!({"flag": false, "size": "10Gi"}));
         assert_eq!(json!(owed.get::<FenceClaim>()), json!({"uid": "claim-0", "version": "7"}));

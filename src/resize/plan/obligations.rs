@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -47,6 +48,9 @@ pub struct RestoreRetention {
     pub managers: Vec<String>,
     /// The UIDs of the claims that the set owned.
     pub claims: Vec<String>,
+    /// Each time that the switch is known to have been made.
+    #[serde(default)]
+    pub switches: Vec<Timestamp>,
 }
 
 /// The operator's resource may have been paused and raised. This is what it said before.

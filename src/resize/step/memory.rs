@@ -7,7 +7,10 @@ use jiff::Timestamp;
 use super::action::{Action, Key, Rejection, Sent};
 use crate::resize::{
     ebs::{DiskId, Fault},
-    plan::{ClaimState, EraseCopy, FenceWrite, OwnerStep, PauseAndReplace, Plan, Progress, Unpause},
+    plan::{
+        ClaimState, EraseCopy, FenceWrite, OwnerStep, PauseAndReplace, Plan, Progress, RestoreRetention,
+        Unpause,
+    },
     reason::{Blocker, Failure, Notice, Pace, Wait},
 };
 
@@ -122,6 +125,13 @@ impl Memory {
                 let replacements = owner.step.replacements_mut().iter_mut();
                 let ours = replacements.filter(|it| it.successor_in_progress() == Some(&set.meta.uid));
                 ours.for_each(|replacement| replacement.revision_writes.push(now));
+            }
+            Action::Retain { .. } => {
+                owner
+                    .obligations
+                    .get_mut::<RestoreRetention>()
+                    .into_iter()
+                    .for_each(|it| it.switches.push(now));
             }
             Action::Raise(_) => owner.step.set_raised(now),
             Action::Pause(_) if owner.step == OwnerStep::PauseAndReplace(PauseAndReplace::Pending) => {

@@ -19,6 +19,9 @@ use crate::resize::{
 /// So a set must have had its pods this long.
 const COLLECTOR_LAG: SignedDuration = SignedDuration::from_secs(2);
 
+/// How often the policy is switched to `Retain`, over about 15 seconds, before the set is left alone.
+const MOST_SWITCHES: usize = 4;
+
 /// Why this set is never to be replaced. What takes further reads to see is found by [`Action::Probe`].
 pub fn obstacle(set: &StatefulSet) -> Option<String> {
     let name = &set.meta.name;
@@ -48,6 +51,9 @@ impl Decision<'_> {
         let read = self.require_fresh_read()?;
         self.fence_claims()?;
         self.remove_fences()?;
+        if let Some(cause) = self.wait_out_reverts(set)? {
+            return self.skip_owner(&cause);
+        }
         self.probe(cluster, workload, template)?;
         self.protect_claims(workload)?;
 
@@ -140,6 +146,24 @@ impl Decision<'_> {
         Recipe { restore_policy: switched.map(|retention| retention.managers.clone()), ..recipe }
     }
 
+    /// Something can put `whenDeleted: Delete` straight back, such as an operator that has yet to see its
+    /// pause. The plan then waits longer each time. Continues with a cause if it is time to give up.
+    fn wait_out_reverts(&self, set: &StatefulSet) -> Flow<Option<String>> {
+        let owner = &self.progress.owner;
+        let reverted = |it: &&RestoreRetention| it.uid == set.meta.uid && set.deletes_claims;
+        let switches = owner.obligations.get().filter(reverted).map_or(&[][..], |it| &it.switches);
+        let Some(&last) = switches.last() else { return Continue(None) };
+        let cause =
+            format!("something keeps putting whenDeleted: Delete back in StatefulSet {}", set.meta.name);
+        if switches.len() >= MOST_SWITCHES && owner.step.replacements().is_empty() {
+            return Continue(Some(cause));
+        }
+        match later(last, SignedDuration::from_secs(1 << switches.len().min(6))) {
+            next if self.now < next => wait_for(Blocker::StatefulsetSettling, Pace::At(next), cause),
+            _ => Continue(None),
+        }
+    }
+
     /// With `whenDeleted: Delete` the set owns its claims, and one slip of the garbage collector would
     /// delete the data. So first the policy is switched to `Retain`, and then the references come off.
     fn protect_claims(&mut self, workload: &Workload) -> Flow {
@@ -163,6 +187,7 @@ impl Decision<'_> {
                 uid,
                 managers,
                 claims: Vec::new(),
+                switches: Vec::new(),
             });
         }
         if let Some(RestoreRetention { claims, .. }) = obligations.get_mut() {
