@@ -155,5 +155,5 @@ async fn claims_that_were_grown_by_hand_need_only_the_template_to_follow() {
     let service = s.serve().await;
     service.succeeded(&service.resize("db", "15Gi").await).await;
     assert_eq!(s.declared("db", "data").await, 15 * GI);
-    assert!(changes(&s).await.iter().all(|change| change.contains("statefulsets")));
+    assert!(changes(&s).await.iter().all(|change| !change.contains("persistentvolumeclaims")));
 }
