@@ -1,0 +1,73 @@
+//! What the decision knows of a volume.
+
+use jiff::{SignedDuration, Timestamp};
+
+use super::Reading;
+use crate::resize::size::Size;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Volume<'a> {
+    /// Every claim that a plan would grow.
+    pub claims: &'a [Claim<'a>],
+    /// Oldest first, whoever asked: those of the last 24 hours, and the latest one however old.
+    pub growths: &'a [Growth],
+    pub disk: Disk,
+    /// Sizes that the volume may not pass, besides the policy's own `max_size`.
+    pub ceilings: &'a [(Limit, Size)],
+    /// What the quotas let all claims together add to their requests.
+    pub quota_room: Option<Size>,
+    /// The monthly price of one GiB of one claim.
+    pub usd_per_gib: Option<f64>,
+    /// What counts against the policy's budget already.
+    pub spent_usd: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Claim<'a> {
+    pub name: &'a str,
+    pub requested: Size,
+    pub capacity: Size,
+    /// Whether a replica needs it. One that a scale-down left has no figures, and none are missed.
+    pub in_use: bool,
+    pub reading: Option<&'a Reading>,
+}
+
+/// A plan that changed the volume's disks, or may still.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Growth {
+    pub asked: Timestamp,
+    /// `None` while it is under way.
+    pub ended: Option<Timestamp>,
+    pub to: Size,
+    /// The [`Grow::usable_before`](super::Grow::usable_before) that was stored with the plan, if a policy made it.
+    pub usable_before: Option<Size>,
+}
+
+/// How often a disk can be modified.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disk {
+    /// Four times in 24 hours, and not while the last modification is being optimized.
+    Ebs,
+    /// At any time.
+    Other,
+}
+
+impl Disk {
+    /// From asking for a size until it can be used.
+    pub const RESIZE_TIME: SignedDuration = SignedDuration::from_mins(5);
+}
+
+/// What leaves a volume less than it wants.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    /// The policy's `maxSize`.
+    MaxSize,
+    /// The service's `--max-size`, a LimitRange, or another bound that an administrator set.
+    Administrator,
+    /// The largest disk of its type.
+    DiskType,
+    /// The policy's `maxStep`, or the most that the service allows in one step. The next step can go further.
+    MaxStep,
+    Quota,
+    Budget,
+}
