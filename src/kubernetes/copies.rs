@@ -9,13 +9,13 @@ use kube::api::ApiResource;
 use serde_json::{Value, json};
 
 use super::{
-    Error, FIELD_MANAGER, Kubernetes, Manifest,
+    Error, FENCE_ANNOTATION, FIELD_MANAGER, Kubernetes, Manifest,
     api::{Call, DEADLINE},
     orphans::template_of,
     trim,
-    write::{MERGE, OPERATIONS},
+    write::{MERGE, OPERATIONS, classify},
 };
-use crate::resize::{objects::StatefulSet, plan::EraseCopy};
+use crate::resize::{objects::StatefulSet, plan::EraseCopy, step::Sent};
 
 /// As an annotation it holds the manifest, and as a label the UID of the set that was saved.
 const SAVED: &str = "headroom.io/saved-statefulset";
@@ -29,20 +29,28 @@ pub struct SavedCopy {
 }
 
 impl Kubernetes {
-    pub(super) async fn save_copy(
-        &self,
-        namespace: &str,
-        set: &StatefulSet,
-        copy: &Manifest,
-    ) -> Result<(), Error> {
-        let path =
-            format!("/apis/apps/v1/namespaces/{namespace}/controllerrevisions/{}", set.update_revision);
-        // With the version, a call that arrives after the plan has ended leaves no copy behind.
-        let version = self.api.get(&path).await?["metadata"]["resourceVersion"].take();
-        let body = json!({"metadata": {
-            "resourceVersion": version, "labels": {SAVED: set.meta.uid}, "annotations": {SAVED: copy.to_stored()},
-        }});
-        self.patch_apps(namespace, "controllerrevisions", &set.update_revision, MERGE, body).await
+    /// Gives `Applied` once the copy is saved, and otherwise what keeps the set from being deleted.
+    pub(super) async fn save_copy(&self, namespace: &str, set: &StatefulSet, copy: &Manifest) -> Sent {
+        let name = &set.update_revision;
+        let save = async {
+            let revision = trim::meta(&self.api.get(&apps(namespace, "controllerrevisions", name)).await?);
+            // A worker that was frozen must not overwrite the copy of a set that has taken this one's place.
+            if !revision.is_owned_by(&set.meta) {
+                return Ok(Sent::Conflict);
+            }
+            let copy = copy.with_current_revision(&set.current_revision).to_stored();
+            let body = json!({"metadata": {
+                "resourceVersion": revision.version.0, "labels": {SAVED: set.meta.uid}, "annotations": {SAVED: copy},
+            }});
+            self.patch_apps(namespace, "controllerrevisions", name, MERGE, body).await.map(|_| Sent::Applied)
+        };
+        match save.await.unwrap_or_else(|error: Error| classify(&error)) {
+            Sent::Refused { kind, message } => {
+                let message = format!("its copy cannot be saved on ControllerRevision {name}: {message}");
+                Sent::Refused { kind, message }
+            }
+            other => other,
+        }
     }
 
     pub(super) async fn erase_copy(&self, namespace: &str, place: &EraseCopy) -> Result<(), Error> {
@@ -53,7 +61,7 @@ impl Kubernetes {
             {"op": "remove", "path": format!("/metadata/labels/{key}")},
             {"op": "remove", "path": format!("/metadata/annotations/{key}")},
         ]);
-        self.patch_apps(namespace, "controllerrevisions", &place.revision, OPERATIONS, body).await
+        self.patch_apps(namespace, "controllerrevisions", &place.revision, OPERATIONS, body).await.map(drop)
     }
 
     /// The newest first. An empty `namespace` means all.
@@ -68,26 +76,50 @@ impl Kubernetes {
     /// For a copy that no plan in Postgres accounts for: puts its set back, or erases it if that is there.
     pub async fn settle_copy(&self, copy: &SavedCopy) -> Result<(), Error> {
         let SavedCopy { namespace, set: name, manifest, .. } = copy;
-        let sets = format!("/apis/apps/v1/namespaces/{namespace}/statefulsets");
-        match self.api.find(&format!("{sets}/{name}")).await? {
-            Some(set) if !trim::meta(&set).deleting => self.erase_copy(namespace, &copy.place).await,
-            None if copy.orphaned => {
-                if !manifest.has_spec_of(&self.dry_create(namespace, manifest.to_create(name)).await?) {
-                    return Err(Error::Unreachable(
-                        "admission would change its spec, and could restart its pods".into(),
-                    ));
-                }
-                let body = Some(("application/json", manifest.to_create(name)));
-                let path = format!("{sets}?fieldManager={FIELD_MANAGER}");
-                self.api
-                    .call(Call { verb: "create", method: Method::POST, path, body, deadline: DEADLINE })
-                    .await?;
-                tracing::warn!(namespace, name, "put back a StatefulSet that Postgres had no record of");
-                let managers = json!({"metadata": {"managedFields": manifest.managed_fields()}});
-                self.patch_apps(namespace, "statefulsets", name, MERGE, managers).await
-            }
-            _ => Ok(()),
+        let patch = |target: String, body: Value| async move {
+            self.patch_apps(namespace, "statefulsets", &target, MERGE, body).await
+        };
+        let (set, is_new) = match self.api.find(&apps(namespace, "statefulsets", name)).await? {
+            Some(set) if !trim::meta(&set).deleting => (set, false),
+            None if copy.orphaned => (self.create_from(copy).await?, true),
+            _ => return Ok(()),
+        };
+        let meta = trim::meta(&set);
+        if meta.uid == copy.place.set_uid {
+            // The forgotten plan's delete may still be in flight, and must not land once the copy is gone.
+            let fence = json!({"resourceVersion": meta.version.0, "annotations": {FENCE_ANNOTATION: "true"}});
+            patch(name.clone(), json!({"metadata": fence})).await?;
+            patch(name.clone(), json!({"metadata": {"annotations": {FENCE_ANNOTATION: null}}})).await?;
+        } else if meta.generation == 1 && *manifest.current_revision() != copy.place.revision {
+            // Pods below a partition stay on this revision. The set's first sync can overwrite it, so
+            // the next sweep writes it once more.
+            let status = json!({"status": {"currentRevision": manifest.current_revision()}});
+            patch(format!("{name}/status"), status).await?;
         }
+        if is_new {
+            let managers = json!({"metadata": {"managedFields": manifest.managed_fields()}});
+            return patch(name.clone(), managers).await.map(drop);
+        }
+        self.erase_copy(namespace, &copy.place).await
+    }
+
+    async fn create_from(
+        &self,
+        SavedCopy { namespace, set: name, manifest, .. }: &SavedCopy,
+    ) -> Result<Value, Error> {
+        if !manifest.has_spec_of(&self.dry_create(namespace, manifest.to_create(name)).await?) {
+            return Err(Error::Unreachable(
+                "admission would change its spec, and could restart its pods".into(),
+            ));
+        }
+        let path = format!("/apis/apps/v1/namespaces/{namespace}/statefulsets?fieldManager={FIELD_MANAGER}");
+        let body = Some(("application/json", manifest.to_create(name)));
+        let set = self
+            .api
+            .call(Call { verb: "create", method: Method::POST, path, body, deadline: DEADLINE })
+            .await?;
+        tracing::warn!(namespace, name, "put back a StatefulSet that Postgres had no record of");
+        Ok(set)
     }
 
     async fn patch_apps(
@@ -97,15 +129,15 @@ impl Kubernetes {
         name: &str,
         media_type: &'static str,
         body: Value,
-    ) -> Result<(), Error> {
-        let path =
-            format!("/apis/apps/v1/namespaces/{namespace}/{plural}/{name}?fieldManager={FIELD_MANAGER}");
+    ) -> Result<Value, Error> {
+        let path = format!("{}?fieldManager={FIELD_MANAGER}", apps(namespace, plural, name));
         let body = Some((media_type, body));
-        self.api
-            .call(Call { verb: "patch", method: Method::PATCH, path, body, deadline: DEADLINE })
-            .await
-            .map(drop)
+        self.api.call(Call { verb: "patch", method: Method::PATCH, path, body, deadline: DEADLINE }).await
     }
+}
+
+fn apps(namespace: &str, plural: &str, name: &str) -> String {
+    format!("/apis/apps/v1/namespaces/{namespace}/{plural}/{name}")
 }
 
 impl SavedCopy {

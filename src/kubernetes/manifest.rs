@@ -91,6 +91,29 @@ impl Manifest {
         &self.0["metadata"]["managedFields"]
     }
 
+    /// The same for a successor that someone has edited since, and who keeps what they wrote.
+    pub(super) fn managed_fields_beside(&self, live: &Value) -> Value {
+        let theirs = managed_fields(live, &[]);
+        let same_writer =
+            |a: &Value, b: &Value| ["manager", "operation", "subresource"].iter().all(|key| a[key] == b[key]);
+        let saved =
+            items(self.managed_fields()).filter(|saved| !items(&theirs).any(|it| same_writer(it, saved)));
+        let entries: Vec<_> =
+            saved.chain(items(&theirs)).filter(|entry| entry["manager"].is_string()).collect();
+        if entries.is_empty() { json!([{}]) } else { json!(entries) }
+    }
+
+    /// A create ignores the status, so a copy can carry the set's place in a rollout there.
+    pub(super) fn with_current_revision(&self, revision: &str) -> Self {
+        let mut set = self.0.clone();
+        set.as_object_mut().map(|set| set.insert("status".into(), json!({"currentRevision": revision})));
+        Self(set)
+    }
+
+    pub(super) fn current_revision(&self) -> &Value {
+        &self.0["status"]["currentRevision"]
+    }
+
     /// Fewer replicas or another retention policy cost pods and claims as surely as another template.
     pub(super) fn has_spec_of(&self, set: &Value) -> bool {
         let spec = |set: &Value| {
@@ -127,6 +150,15 @@ pub fn managed_fields(set: &Value, managers: &[String]) -> Value {
 mod tests {
     use super::*;
     use crate::resize::size::Size;
+
+    #[test]
+    fn whoever_has_edited_a_successor_keeps_their_fields() {
+        let set = |entries: Value| json!({"metadata": {"managedFields": entries}});
+        let saved = Manifest(set(json!([{"manager": "helm"}, {"manager": "hpa", "fieldsV1": "old"}])));
+        let live = set(json!([{"manager": "headroom"}, {"manager": "hpa", "fieldsV1": "new"}]));
+        let expected = json!([{"manager": "helm"}, {"manager": "hpa", "fieldsV1": "new"}]);
+        assert_eq!(saved.managed_fields_beside(&live), expected);
+    }
 
     #[test]
     fn a_successor_keeps_unknown_fields_and_gives_the_policy_back_to_its_manager() {

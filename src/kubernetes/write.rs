@@ -59,8 +59,9 @@ impl Kubernetes {
             }
             Action::Delete { set, .. } => {
                 let Some(copy) = terms.copy else { return Sent::Conflict };
-                if let Err(error) = self.save_copy(terms.namespace, set, copy).await {
-                    return classify(&error);
+                let saved = self.save_copy(terms.namespace, set, copy).await;
+                if saved != Sent::Applied {
+                    return saved;
                 }
             }
             _ => {}
@@ -151,10 +152,14 @@ impl Kubernetes {
             // The controller writes a new set's status at once, so a version would only conflict.
             // The generation still shows an edit of the spec, whose ownership this would erase.
             Action::RestoreFields { set } => {
+                let managers = match set.meta.generation {
+                    1 => terms.copy?.managed_fields().clone(),
+                    _ => terms.copy?.managed_fields_beside(terms.raw_sets.get(&set.meta.name)?),
+                };
                 let body = json!([
                     {"op": "test", "path": "/metadata/uid", "value": set.meta.uid},
                     {"op": "test", "path": "/metadata/generation", "value": set.meta.generation},
-                    {"op": "add", "path": "/metadata/managedFields", "value": terms.copy?.managed_fields()},
+                    {"op": "add", "path": "/metadata/managedFields", "value": managers},
                 ]);
                 Write { media_type: OPERATIONS, body, ..patch(Kind::StatefulSet, &set.meta, "", Value::Null) }
             }

@@ -27,6 +27,7 @@ pub mod size;
 pub mod sources;
 pub mod step;
 pub mod strangers;
+mod time;
 pub mod typed;
 pub mod world;
 mod yaml;

@@ -126,10 +126,11 @@ impl Store {
         Ok(sets)
     }
 
-    /// Whether an active plan of any format knows the StatefulSet with this UID.
+    /// Whether a plan of any format has saved the StatefulSet with this UID, and so will put it back itself.
     pub async fn has_plan_for_set(&self, namespace: &str, uid: &str) -> Result<bool, Error> {
         let query = sqlx::query_scalar(
-            "SELECT EXISTS (SELECT FROM plans WHERE holds_turn AND namespace = $1 AND strpos(progress::text, $2) > 0)",
+            "SELECT EXISTS (SELECT FROM plans WHERE holds_turn AND namespace = $1
+                 AND saved_statefulset IS NOT NULL AND strpos(progress::text, $2) > 0)",
         );
         run("find_gap", query.bind(namespace).bind(uid).fetch_one(&self.pool)).await
     }

@@ -1,6 +1,6 @@
 //! Postgres loses its last commits while a StatefulSet is missing. The copy in Kubernetes brings it back.
 
-use sandbox::{GI, Resizer, until};
+use sandbox::{GI, Resizer, proxy::Proxy, until};
 
 use crate::*;
 
@@ -76,4 +76,73 @@ async fn an_ordinary_resize_leaves_no_copy() {
     service.succeeded(&service.resize("db", "15Gi").await).await;
     assert!(!json!(s.list("controllerrevision").await).to_string().contains(SAVED));
     assert!(s.writes().await.iter().any(|write| write.body["metadata"]["annotations"][SAVED].is_string()));
+}
+
+/// Kills the service with its delete in flight, and takes Postgres back to just before the set was saved.
+/// Gives the delete, which has yet to arrive.
+async fn lose_the_save(s: &Scenario, proxy: &Proxy) -> (Service, Plan, sandbox::proxy::Held) {
+    let service = proxy.route(s.service()).args(&["--lease", "2s"]).start().await;
+    let mut database = s.database().await;
+    let standby = "CREATE TABLE standby AS TABLE plans;
+        CREATE FUNCTION replicate() RETURNS trigger LANGUAGE plpgsql AS
+            'BEGIN DELETE FROM standby; INSERT INTO standby SELECT NEW.*; RETURN NULL; END';
+        CREATE TRIGGER replicate AFTER INSERT OR UPDATE ON plans FOR EACH ROW
+            WHEN (NEW.saved_statefulset IS NULL) EXECUTE FUNCTION replicate()";
+    sqlx::raw_sql(standby).execute(&mut database).await.unwrap();
+    let trap = proxy.hold("delete statefulsets/db");
+    let plan = service.resize("db", "15Gi").await;
+    let delete = trap.caught().await;
+    service.kill();
+    let fail_over = "DROP TRIGGER replicate ON plans; DELETE FROM plans; INSERT INTO plans TABLE standby";
+    sqlx::raw_sql(fail_over).execute(&mut database).await.unwrap();
+    (service, plan, delete)
+}
+
+#[tokio::test]
+async fn the_set_comes_back_although_its_plan_remembers_having_switched_its_policy() {
+    let s = scenario().await;
+    s.statefulset(db(2).deleting_claims()).await;
+    let (pods, claims, proxy) = (s.uids("pod").await, s.uids("pvc").await, Proxy::start(&s));
+    let (service, plan, delete) = lose_the_save(&s, &proxy).await;
+    assert!(delete.release().await);
+    s.await_gone("sts", "db").await;
+
+    service.restart().await;
+
+    service.succeeded(&plan).await;
+    assert_same_pods(&s, &pods).await;
+    assert_eq!((s.declared("db", "data").await, s.uids("pvc").await), (15 * GI, claims));
+}
+
+#[tokio::test]
+async fn a_forgotten_delete_cannot_land_once_the_copy_is_erased() {
+    let s = with_db(1).await;
+    let proxy = Proxy::start(&s);
+    let (service, _, delete) = lose_the_save(&s, &proxy).await;
+    sqlx::raw_sql("DELETE FROM plans").execute(&mut s.database().await).await.unwrap();
+
+    service.restart().await;
+    await_no_copy(&s).await;
+
+    assert!(!delete.release().await);
+    assert_eq!(s.declared("db", "data").await, 10 * GI);
+}
+
+#[tokio::test]
+async fn a_set_that_is_put_back_keeps_its_place_in_a_partitioned_rollout() {
+    let s = with_db(2).await;
+    let held_back = json!({"spec": {
+        "updateStrategy": {"rollingUpdate": {"partition": 2}},
+        "template": {"metadata": {"annotations": {"release": "next"}}},
+    }});
+    s.patch("sts", "db", held_back).await;
+    let current = s.await_ready("db").await["status"]["currentRevision"].take();
+    let (service, plan) = lose_the_gap(&s).await;
+
+    service.restart().await;
+
+    service.succeeded(&plan).await;
+    await_no_copy(&s).await;
+    let status = s.get("sts", "db").await["status"].take();
+    assert_eq!((&status["currentRevision"], status["updateRevision"] == current), (&current, false));
 }

@@ -10,7 +10,7 @@ use super::{Change, Disk, DiskId, Fault, ModificationState, Settings, Shape, wan
 use crate::resize::{
     reason::{Blocker, Failure, Message, Pace, Wait},
     size::Size,
-    step::later,
+    time::later,
 };
 
 /// Stored with the plan.

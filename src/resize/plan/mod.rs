@@ -237,7 +237,7 @@ impl Progress {
         self.owner.step.add_replacement(Replacement { old, pods, successor, revision_writes: Vec::new() });
     }
 
-    /// Whether the saved StatefulSet must stay in the database.
+    /// Whether the saved successor of a StatefulSet must stay in the database.
     pub fn needs_copy(&self) -> bool {
         let incomplete = |it: &Replacement| matches!(it.successor, Successor::Created(_));
         self.owner.obligations.has::<PutBackSet>() || self.owner.step.replacements().iter().any(incomplete)

@@ -7,7 +7,6 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::owner::PodRef;
 use crate::resize::objects::{StatefulSet, Version};
 
 /// The set may have been deleted. Its successor's manifest is saved beside the plan.
@@ -17,6 +16,12 @@ pub struct PutBackSet {
     pub pods: Vec<PodRef>,
     /// One fresh read has found neither a set nor anything orphaned.
     pub missed_once: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PodRef {
+    pub name: String,
+    pub uid: String,
 }
 
 /// A write to the owner may still be on its way: a call that timed out, or a frozen worker's. It can

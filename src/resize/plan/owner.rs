@@ -6,7 +6,7 @@ use std::{mem, sync::Arc};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::obligations::Obligations;
+use super::obligations::{Obligations, PodRef};
 use crate::resize::objects::StatefulSet;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,7 +43,7 @@ pub enum OwnerStep {
 #[serde(rename_all = "snake_case")]
 pub enum Replace {
     /// The plan checks the old set, protects its claims, saves it and deletes it. From the save until
-    /// a new set exists it owes a [`super::PutBackSet`]; that time is called the gap.
+    /// a new set exists, which is called the gap, it owes a [`super::PutBackSet`].
     Pending,
     /// A new set has taken the old one's place.
     Replaced(Replacement),
@@ -87,12 +87,6 @@ pub struct Replacement {
     pub successor: Successor,
     /// Each time that the successor was given the old set's `currentRevision`.
     pub revision_writes: Vec<Timestamp>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PodRef {
-    pub name: String,
-    pub uid: String,
 }
 
 /// How far the new set has come. Each variant but the last holds its UID.

@@ -68,7 +68,7 @@ pub enum Action {
         set: Fresh<Arc<StatefulSet>>,
         recipe: Recipe,
     },
-    /// Creates the saved copy.
+    /// Creates the saved successor of `set`, which is the old one.
     Create {
         set: Arc<StatefulSet>,
     },

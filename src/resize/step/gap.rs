@@ -1,4 +1,5 @@
-//! Replacing a StatefulSet, second half: from the delete until the successor has adopted the pods.
+//! Replacing a StatefulSet, second half: the gap, in which the set may be missing, and then the
+//! successor until it has adopted the pods.
 //! Putting a set back comes before all else, whatever the mode and whether or not the plan is cancelled.
 
 use std::ops::ControlFlow::{Break, Continue};
@@ -38,7 +39,7 @@ impl<'a> Decision<'a> {
                     self.progress.end_gap(saved, Successor::Created(new.set.meta.uid.clone()));
                 }
                 None => {
-                    self.create_successor(&saved)?;
+                    self.put_back_unless_deleted_for_good(&saved)?;
                     self.progress.end_gap(saved, Successor::NotFollowed);
                     return self.observe_without_saved_set();
                 }
@@ -59,7 +60,7 @@ impl<'a> Decision<'a> {
         Continue(())
     }
 
-    /// The observation at hand counts the plan's memory of the set as part of the cluster.
+    /// Looks again, since this observation still shows the saved set in place of the missing one.
     fn observe_without_saved_set(&self) -> Flow {
         Break(Outcome::Next(Next::Look))
     }
@@ -89,7 +90,7 @@ impl<'a> Decision<'a> {
     }
 
     /// Continues only if someone deleted the set for good, so that it is not to come back.
-    fn create_successor(&mut self, saved: &PutBackSet) -> Flow {
+    fn put_back_unless_deleted_for_good(&mut self, saved: &PutBackSet) -> Flow {
         let old = &saved.old;
         let deleted_by_this_worker = self.memory.deleted_at(&old.meta.uid);
         if deleted_by_this_worker.is_none() {

@@ -127,11 +127,11 @@ impl Memory {
                 ours.for_each(|replacement| replacement.revision_writes.push(now));
             }
             Action::Retain { .. } => {
-                owner
-                    .obligations
-                    .get_mut::<RestoreRetention>()
-                    .into_iter()
-                    .for_each(|it| it.switches.push(now));
+                owner.obligations.get_mut::<RestoreRetention>().into_iter().for_each(|it| {
+                    // The wait between switches stops growing at the sixth.
+                    it.switches.truncate(5);
+                    it.switches.push(now);
+                });
             }
             Action::Raise(_) => owner.step.set_raised(now),
             Action::Pause(_) if owner.step == OwnerStep::PauseAndReplace(PauseAndReplace::Pending) => {

@@ -38,6 +38,7 @@ pub use self::{
     replace::{obstacle, recipe},
     report::{close, wait},
 };
+pub use super::time::later;
 use super::{
     cluster::{Cluster, Volume},
     ebs::{Disk, DiskId, Fault},
@@ -125,10 +126,6 @@ pub fn disks_to_describe(plan: &Plan, cluster: &Cluster, now: Timestamp) -> Vec<
 pub fn needs_quota(plan: &Plan) -> bool {
     let owner = &plan.progress.owner;
     owner.step.is_delegated() && owner.step.is_due()
-}
-
-pub fn later(time: Timestamp, by: SignedDuration) -> Timestamp {
-    time.checked_add(by).unwrap_or(time)
 }
 
 /// One round of deciding. `progress` is the plan's, with what this round has learnt.

@@ -84,7 +84,8 @@ impl Decision<'_> {
         let moved_on =
             |write: &&FenceWrite| write.uid == resource.meta.uid && write.version != resource.meta.version;
         let Some(write) = owner.obligations.get().filter(moved_on) else { return };
-        // Our pause comes with the new size, so it takes a second edit to have one without the other.
+        // Our patch sets the pause and the size together. So if it is paused at the old size, the pause
+        // is ours only if someone put the size back afterwards, which makes two edits.
         let was_ours = write.unanswered > 0
             && definition.is_paused(resource)
             && resource.meta.generation >= write.generation.saturating_add(2);
@@ -122,6 +123,7 @@ impl Decision<'_> {
             self.require([fence])?;
         }
         self.progress.owner.obligations.remove::<FenceWrite>();
+        // No delete can land any more, so no set is owed.
         self.progress.owner.obligations.remove::<PutBackSet>();
         Continue(())
     }

@@ -56,6 +56,11 @@ impl Decision<'_> {
         }
         self.probe(cluster, workload, template)?;
         self.protect_claims(workload)?;
+        // An edit of the pod template has defeated an earlier delete, whose copy must not bring the set back.
+        let copies = self.progress.owner.obligations.all::<EraseCopy>();
+        let outdated = copies.filter(|it| it.set_uid == set.meta.uid && it.revision != set.update_revision);
+        let erasures: Vec<_> = outdated.cloned().map(Action::EraseCopy).collect();
+        self.require(erasures)?;
 
         let delete =
             Action::Delete { set: read.vouch_for(set.clone()), recipe: self.recipe(cluster, set, template) };
@@ -159,6 +164,12 @@ impl Decision<'_> {
             return Continue(Some(cause));
         }
         match later(last, SignedDuration::from_secs(1 << switches.len().min(6))) {
+            next if self.now < next && switches.len() >= MOST_SWITCHES => {
+                let message = format!(
+                    "the operator stays paused until every shard is replaced, but {cause}; stop whatever does"
+                );
+                wait_for(Blocker::OwnerConflict, Pace::At(next), message)
+            }
             next if self.now < next => wait_for(Blocker::StatefulsetSettling, Pace::At(next), cause),
             _ => Continue(None),
         }
