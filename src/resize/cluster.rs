@@ -8,8 +8,9 @@ use super::{
         Claim, Field, Meta, PersistentVolume, Pod, Resource, StatefulSet, StorageClass, Warning,
         split_ordinal,
     },
-    owners::Definition,
+    owners::{Definition, Procedure},
     size::Size,
+    sources::Source,
 };
 
 #[derive(Clone, Debug)]
@@ -83,6 +84,20 @@ pub struct Member {
 }
 
 impl Cluster {
+    /// Whether an operator raises this volume's claims to the size in its resource.
+    pub fn operator_grows(&self, volume: &Volume) -> bool {
+        let Owner::Operator(definition, _) = &self.owner else { return false };
+        matches!(definition.procedure, Procedure::ClaimsThenResource | Procedure::ResourceOnly)
+            && !volume.claims_only
+    }
+
+    /// Whether a claim only seems to have this source, because its operator copies the resource's labels
+    /// and annotations.
+    pub fn has_copied(&self, source: &Source) -> bool {
+        let Owner::Operator(_, resource) = &self.owner else { return false };
+        !source.has_written && resource.meta.sources.iter().any(|it| it.definition == source.definition)
+    }
+
     pub fn meta(&self) -> &Meta {
         match &self.owner {
             Owner::Set(set) => &set.meta,

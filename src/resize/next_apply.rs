@@ -13,8 +13,8 @@ use super::{
 /// An operator's StatefulSets have no say: their marks are copies of the resource's.
 pub fn forbids_owner_change(cluster: &Cluster, volume: &Volume, intent: &Intent) -> Option<String> {
     match &cluster.owner {
-        _ if intent.override_source => None,
         Owner::Claim(_) => None,
+        Owner::Set(_) if intent.override_source => None,
         Owner::Set(set) => forbids_replacing(set, volume, intent),
         Owner::Operator(definition, resource) => forbids_raising(definition, resource, volume, intent),
     }
@@ -60,9 +60,13 @@ fn forbids_raising(
     let harm = harm_of_changing(definition);
     let effect = |source: &Source| source.effect(|on| on.resource);
     let sources = resource.meta.sources.iter();
-    // override_gitops says that the source is suspended, which not every source can be.
-    let mut active =
-        sources.filter(|source| !(intent.override_gitops && source.definition.suspend.is_some()));
+    let overrides = intent.override_gitops || intent.override_source;
+    // An override says that the source is suspended, which not every source can be.
+    let is_lifted = |source: &Source| match source.definition.suspend {
+        Some(_) => overrides,
+        None => intent.override_source && harm.is_none(),
+    };
+    let mut active = sources.filter(|source| !is_lifted(source));
 
     if let Some(source) = active.clone().find(|source| effect(source) == Effect::Delete) {
         return Some(format!(
@@ -77,13 +81,13 @@ fn forbids_raising(
         .find(|source| effect(source) != Effect::Ignore && (source.definition.continuous || harm.is_some()));
     // Where the operator shrugs off a smaller size, a parent operator is worth the attempt.
     let parent = (resource.meta.controller().or(resource.meta.owners.first()))
-        .filter(|_| definition.procedure != Procedure::ClaimsThenResource && !intent.override_gitops);
+        .filter(|_| definition.procedure != Procedure::ClaimsThenResource && !overrides);
     let (holder, place) = match (source, parent) {
         (Some(source), _) => (source.to_string(), source.definition.place.as_str()),
         (None, Some(parent)) => (format!("{} {}", parent.kind, parent.name), "through that object"),
         (None, None) => return None,
     };
-    let advice = match harm {
+    let advice = match &harm {
         Some(harm) => {
             let order = source.map(|source| safe_order(source, "override_gitops", volume, intent));
             format!(

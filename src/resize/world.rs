@@ -28,7 +28,7 @@ impl<'a> World<'a> {
             .or_else(|| self.being_replaced.iter().find(|set| set.meta.name == name))
     }
 
-    /// The being_replaced whose StatefulSet does not exist.
+    /// The sets that are being replaced and do not exist.
     pub fn missing_sets(&self) -> impl Iterator<Item = &'a Arc<StatefulSet>> + use<'a> {
         let local = self.local;
         self.being_replaced
@@ -180,7 +180,9 @@ impl<'a> World<'a> {
     pub(super) fn pod_of(&self, claim: &Claim) -> Option<Arc<Pod>> {
         let pods = self.local.mentioning::<Pod>(Kind::Pod, &claim.meta.name);
         pods.filter(|pod| !pod.finished)
-            .max_by_key(|pod| (pod.scheduled, !pod.read_only_claims.contains(&claim.meta.name)))
+            .max_by_key(|pod| {
+                (pod.scheduled, !pod.read_only_claims.contains(&claim.meta.name), !pod.starting)
+            })
             .cloned()
     }
 

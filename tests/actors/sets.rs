@@ -82,12 +82,21 @@ async fn a_set_that_gitops_puts_back_with_the_old_size_is_reported_and_not_fough
     let theirs = s.create(db(2).deleting_claims()).await["metadata"]["uid"].clone();
     assert!(!create.go_on().await);
 
-    assert_mentions(notice(&service.succeeded(&plan).await, "OWNER_REVERTED"), "volumeClaimTemplates[data]");
+    assert_mentions(
+        notice(&service.succeeded(&plan).await, "OWNER_REVERTED"),
+        "leave spec.volumeClaimTemplates[data]",
+    );
     assert_eq!(s.get("sts", "db").await["metadata"]["uid"], theirs);
     assert_eq!((s.declared("db", "data").await, s.capacity("data-db-1").await), (10 * GI, 15 * GI));
     assert_eq!((stage.applied("delete").await, s.uids("pvc").await), (1, claims));
     stage.assert_same_pods().await;
     stage.assert_copy_erased().await;
+
+    // The advice: the old size applies, and so does the new one after a second resize.
+    s.apply(db(2).deleting_claims()).await;
+    service.succeeded(&service.resize("db", "15Gi").await).await;
+    s.apply(StatefulSet::new("db").replicas(2).volume("data", "15Gi").deleting_claims()).await;
+    stage.assert_same_pods().await;
 }
 
 #[tokio::test]

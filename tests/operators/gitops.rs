@@ -67,7 +67,7 @@ async fn the_advice_for_a_prometheus_with_a_source_loses_nothing() {
 }
 
 #[tokio::test]
-async fn openshift_monitoring_and_awx_keep_their_size_even_with_override_gitops() {
+async fn openshift_monitoring_and_awx_keep_their_size_even_with_the_overrides() {
     let openshift =
         json!({"metadata": {"labels": {"app.kubernetes.io/managed-by": "cluster-monitoring-operator"}}});
     let cases = [
@@ -82,7 +82,8 @@ async fn openshift_monitoring_and_awx_keep_their_size_even_with_override_gitops(
     join_all(cases.map(async |(operator, marks, reason, advice)| {
         let site = Site::new(operator.cluster("main").replicas(1).with(marks)).await;
 
-        let plan = site.grow(overriding(site.request("15Gi"))).await;
+        let request = ResizeVolumeRequest { override_source: true, ..overriding(site.request("15Gi")) };
+        let plan = site.grow(request).await;
 
         assert_mentions(notice(&plan, reason), &[advice]);
         assert!(plan.notices.iter().all(|notice| !notice.message.contains("to 15Gi")), "{:?}", plan.notices);
@@ -177,4 +178,23 @@ async fn an_edit_between_the_look_and_the_patch_is_kept_and_moves_the_patch() {
     site.service.succeeded(&plan).await;
     let spaces = site.cluster.resource().await["spec"]["tablespaces"].take();
     assert_eq!([&spaces[0]["storage"]["size"], &spaces[1]["storage"]["size"]], ["10Gi", "15Gi"]);
+}
+
+#[tokio::test]
+async fn a_mark_on_an_operators_claim_counts_unless_the_resource_has_it_too() {
+    let site = Site::new(Operator::Prometheus.cluster("main").replicas(1)).await;
+    let forced = json!({"metadata": {"annotations": {"argocd.argoproj.io/sync-options": "Force=true"}}});
+    let claim = site.cluster.claims().await.remove(0);
+    for marks in [argo_cd(), forced] {
+        site.s.patch("pvc", &claim, marks).await;
+    }
+    let alone = ResizeVolumeRequest { claim: claim.clone(), ..site.request("15Gi") };
+    for request in [site.request("15Gi"), alone.clone()] {
+        assert_mentions(&site.refused(request, "UNSAFE_FOR_SOURCE").await, &[&claim]);
+    }
+
+    site.cluster.patch(argo_cd()).await;
+    site.grow(alone).await;
+    site.grow(site.request("15Gi")).await;
+    site.assert_sizes(15, 10, 10).await;
 }

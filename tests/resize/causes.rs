@@ -229,3 +229,34 @@ async fn an_error_that_shows_only_on_the_pv_is_quoted() {
     .await;
     says(&service, &plan, "RESIZE_ERROR", "the pool is full").await;
 }
+
+#[tokio::test]
+async fn a_lone_claim_that_is_not_bound_is_waited_for_although_no_pod_needs_it() {
+    let s = scenario().await;
+    s.provisioner("*", Provisioner::Held);
+    s.create(Claim::new("files", "10Gi")).await;
+    let service = s.serve().await;
+
+    let plan = service.resize("files", "15Gi").await;
+    says(&service, &plan, "CLAIM_UNBOUND", "not bound").await;
+
+    s.provisioner("*", Provisioner::Working);
+    service.succeeded(&plan).await;
+    assert_eq!(s.requested("files").await, bytes("15Gi"));
+}
+
+#[tokio::test]
+async fn the_pod_that_has_the_disk_is_named_and_not_one_that_waits_for_it() {
+    let (s, service) = mounted(false).await;
+    for name in ["a-next", "z-next"] {
+        s.pod(name, PodMood::Starting);
+        s.create(Claim::new("files", "10Gi").pod(name)).await;
+        s.await_object("pod", name, |pod| pod["spec"]["nodeName"].is_string()).await;
+        warn(&s, ("Pod", name), "FailedAttachVolume", "Multi-Attach error").await;
+    }
+    s.filesystem("*", Filesystem::Held);
+
+    let plan = service.resize("files", "15Gi").await;
+
+    says(&service, &plan, "FILESYSTEM_RESIZING", "pod user").await;
+}

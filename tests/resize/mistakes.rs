@@ -192,3 +192,42 @@ async fn a_request_that_the_kubelet_fails_on_is_lowered_although_the_pv_has_been
     s.filesystem("*", Filesystem::Working);
     assert_mentions(notice(&service.succeeded(&plan).await, "GREW_LARGER"), &["data-db-0 to 40Gi"]);
 }
+
+#[tokio::test]
+async fn a_size_is_taken_back_under_an_operator_that_grows_no_claims_and_its_resource_stays() {
+    let s = scenario().await;
+    let main = s.operated(Operator::Prometheus.cluster("main").replicas(1)).await;
+    s.filesystem("*", Filesystem::Held);
+    let service = s.serve().await;
+    service.waiting(&service.resize("main", "40Gi").await, "FILESYSTEM_RESIZING").await;
+    until("the raise", || async { main.declared().await == 40 * GI }).await;
+    s.filesystem("*", Filesystem::Infeasible("the volume group is full"));
+    until("the failure", || async { service.clusters().await[0].active_plan_ids.is_empty() }).await;
+
+    service.accepted(replacing(service.request("main", "15Gi"))).await;
+
+    for claim in main.claims().await {
+        until("the lower request", || async { s.requested(&claim).await == 15 * GI }).await;
+    }
+    assert_eq!(main.declared().await, 40 * GI);
+    main.assert_unharmed().await;
+}
+
+#[tokio::test]
+async fn a_size_that_was_mistyped_in_a_source_must_be_taken_back_there_too() {
+    let s = scenario().await;
+    let git = |size| s.try_apply(sandbox::Claim::new("media", size), "argocd-controller", true);
+    git("500Gi").await.unwrap();
+    s.await_bound("media").await;
+    s.resizer("*", Resizer::Absent);
+    git("1900Gi").await.unwrap();
+    let service = s.serve().await;
+
+    let plan = service.accepted(replacing(service.request("media", "600Gi"))).await;
+
+    assert_mentions(notice(&plan, "UPDATE_SOURCE"), &["Argo CD", "claim media", "600Gi in Git now"]);
+    git("600Gi").await.unwrap();
+    s.resizer("*", Resizer::Working);
+    service.succeeded(&plan).await;
+    assert_eq!(s.capacity("media").await, 600 * GI);
+}

@@ -1,6 +1,6 @@
 //! Singles out one claim of a volume, for a request that grows it alone.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use super::Request;
 use crate::resize::{
@@ -42,9 +42,12 @@ pub fn narrow<'a>(request: &Request, cluster: &'a Cluster) -> Result<Cow<'a, Clu
         return Err(Refusal::new(Reason::UnsafeForOwner, message).with("claim", name));
     }
 
+    let mut member = member.clone();
+    let sources = &mut Arc::make_mut(&mut member.claim).meta.sources;
+    *sources = sources.iter().filter(|source| !cluster.has_copied(source)).cloned().collect();
     let mut alone = Volume::of_claim(member.clone());
     // An operator that wants the disk larger would undo a lower request.
-    if volume.field.is_some() && volume.declared > Some(member.disk_size()) {
+    if cluster.operator_grows(volume) && volume.declared > Some(member.disk_size()) {
         (alone.declared, alone.field) = (volume.declared, volume.field.clone());
     }
     let notice = format!(

@@ -104,8 +104,11 @@ pub fn begin(
 
     known::check_known(&mut progress, &intent, cluster, volume)?;
     size::check_size(request, &intent, volume, policy)?;
+    disks::check_type_limits(&intent, volume)?;
+    size::check_growth(request, &intent, volume, policy)?;
     decide_owner(&mut progress, &intent, cluster, volume, policy)?;
-    progress.owner.may_lower = size::check_take_back(request, &intent, volume, &progress.owner.step)?;
+    progress.owner.may_lower =
+        size::check_take_back(request, &intent, cluster, volume, &progress.owner.step)?;
     routes::check_routes(&intent, volume, progress.owner.keeps_requests)?;
     sources::check(&intent, &progress.owner, cluster, volume)?;
 

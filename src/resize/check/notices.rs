@@ -56,7 +56,7 @@ pub fn about_claims(plan: &mut Plan, volume: &Volume) {
     about(
         Notice::ClaimUnbound,
         "not bound; the other claims do not wait, and one that a replica needs is grown once it binds",
-        &|member| !member.is_bound(),
+        &|member| !member.is_bound() && !intent.cluster.is_claim(),
     );
     about(
         Notice::RequestUnchanged,

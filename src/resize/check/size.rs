@@ -1,8 +1,8 @@
 //! Whether the target is a size that the volume may have.
 
-use super::{Policy, Request, disks};
+use super::{Policy, Request};
 use crate::resize::{
-    cluster::{Member, Volume},
+    cluster::{Cluster, Member, Volume},
     plan::{Intent, OwnerStep},
     reason::{Reason, Refusal, some_of},
     size::Size,
@@ -41,8 +41,17 @@ pub fn check_size(
             format!("{target} for volume {name} of {id} is above this server's --max-size of {most}");
         return Err(Refusal::new(Reason::SizeAboveLimit, message).with("target", target).with("limit", most));
     }
-    disks::check_type_limits(intent, volume)?;
+    Ok(())
+}
 
+/// Refuses growth that is probably a slip of the finger.
+pub fn check_growth(
+    request: &Request,
+    intent: &Intent,
+    volume: &Volume,
+    policy: &Policy,
+) -> Result<(), Refusal> {
+    let (Some(target), id, name) = (intent.size, &intent.cluster, &intent.volume) else { return Ok(()) };
     let (base, factor) = (volume.base(), policy.growth_factor);
     let large =
         target.bytes() as f64 > base.bytes() as f64 * factor && target.minus(base) > policy.growth_allowance;
@@ -65,12 +74,15 @@ pub fn check_size(
 pub fn check_take_back(
     request: &Request,
     intent: &Intent,
+    cluster: &Cluster,
     volume: &Volume,
     step: &OwnerStep,
 ) -> Result<bool, Refusal> {
     let target = intent.target();
-    // Once an operator's resource says more, the operator would raise the request again.
-    let resource_says = volume.declared.filter(|&declared| volume.field.is_some() && declared > target);
+    // An operator that grows claims would raise the request again. A claim that grows alone has a field
+    // only under such an operator.
+    let is_enforced = cluster.operator_grows(volume) || (cluster.id.is_claim() && volume.field.is_some());
+    let resource_says = volume.declared.filter(|&declared| is_enforced && declared > target);
     let may_lower = request.replace && resource_says.is_none() && !step.is_delegated();
 
     let heading_past = || volume.members.iter().filter(|member| member.is_heading_past(target));

@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use crate::resize::{
-    cluster::{Cluster, Owner, Volume},
+    cluster::{Cluster, Member, Owner, Volume},
     next_apply,
     objects::Meta,
     plan::{Intent, OwnerProgress, Plan},
@@ -34,19 +34,16 @@ static PV: StorageKind = StorageKind {
 };
 
 fn held<'a>(intent: &Intent, owner: &OwnerProgress, cluster: &Cluster, volume: &'a Volume) -> Vec<Held<'a>> {
-    // Operators copy their resource's labels and annotations to its claims.
-    let copies = matches!(cluster.owner, Owner::Operator(..))
-        || cluster.part_of.as_ref().is_some_and(|whole| !whole.cluster.is_set());
     let mut held = Vec::new();
     for member in &volume.members {
         let raised =
             member.is_expandable() && !owner.keeps_requests && member.claim.requested < intent.target();
-        let claim = raised.then_some((&CLAIM, &member.claim.meta, copies));
+        let claim = raised.then_some((&CLAIM, &member.claim.meta, true));
         // Whoever grows the disk, its capacity follows.
         let pv =
             member.pv.as_ref().filter(|pv| pv.capacity < intent.target()).map(|pv| (&PV, &pv.meta, false));
-        for (kind, meta, copies) in claim.into_iter().chain(pv) {
-            let sources = meta.sources.iter().filter(|source| source.has_written || !copies);
+        for (kind, meta, is_claim) in claim.into_iter().chain(pv) {
+            let sources = meta.sources.iter().filter(|source| !(is_claim && cluster.has_copied(source)));
             held.extend(sources.map(|source| Held { kind, meta, source }));
         }
     }
@@ -125,7 +122,25 @@ pub fn notices(plan: &mut Plan, cluster: &Cluster, volume: &Volume) {
         let object = format!("{} {}", kind.noun, some_of(names));
         messages.extend(holds(&sources, kind.effect, &object, kind.field, intent, ""));
     }
+    messages.extend(about_lowered(intent, owner, cluster, volume));
     messages.into_iter().for_each(|message| plan.progress.notice(Notice::UpdateSource, message));
+}
+
+/// A size that was mistyped in the source comes back from there, and growth cannot be undone.
+fn about_lowered(intent: &Intent, owner: &OwnerProgress, cluster: &Cluster, volume: &Volume) -> Vec<String> {
+    let lowered = volume.members.iter().filter(|member| owner.lowers(member, intent.target()));
+    let notice = |member: &Member| {
+        let source = member.claim.meta.sources.iter().find(|source| !cluster.has_copied(source))?;
+        Some(format!(
+            "{source} holds the size of claim {}; set what gives {} to {} {} now, \
+             since its next run would put back a larger size that it has",
+            member.name(),
+            CLAIM.field,
+            intent.target(),
+            source.definition.place
+        ))
+    };
+    lowered.filter_map(notice).collect()
 }
 
 fn about_owner(intent: &Intent, owner: &OwnerProgress, cluster: &Cluster, volume: &Volume) -> Option<String> {

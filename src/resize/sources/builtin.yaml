@@ -11,6 +11,9 @@ sources:
     deletes_if:
       - {annotation: kustomize.toolkit.fluxcd.io/force, value: enabled}
       - {label: kustomize.toolkit.fluxcd.io/force, value: enabled}
+    ignores_if:
+      - {annotation: kustomize.toolkit.fluxcd.io/ssa, value: IfNotPresent}
+      - {label: kustomize.toolkit.fluxcd.io/ssa, value: IfNotPresent}
     settings:
       api_version: kustomize.toolkit.fluxcd.io/v1
       resource: kustomizations
@@ -51,7 +54,11 @@ sources:
     settings:
       api_version: argoproj.io/v1alpha1
       resource: applications
-      name: [{annotation: argocd.argoproj.io/tracking-id}, {label: argocd.argoproj.io/instance}]
+      name:
+        - annotation: argocd.argoproj.io/tracking-id
+        - label: argocd.argoproj.io/instance
+        # The default before Argo CD 3.
+        - label: app.kubernetes.io/instance
       default_namespace: argocd
       deletes_if: [{field: spec.syncPolicy.syncOptions, value: Force=true}]
       # Argo CD documents Force=true for objects only, and often runs in another Kubernetes.
@@ -169,6 +176,7 @@ sources:
     marks:
       - annotation: meta.helm.sh/release-name
       - {label: app.kubernetes.io/managed-by, value: Helm}
+      - manager: helm
     next_apply: *plain
     place: in the release's values
     suspend: hold off upgrades

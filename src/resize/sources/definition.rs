@@ -20,6 +20,9 @@ pub struct Definition {
     /// With any of these on an object, the tool deletes it whatever `next_apply` says.
     #[serde(default)]
     pub deletes_if: Vec<Mark>,
+    /// With any of these on an object, the tool has created it and never applies it again.
+    #[serde(default)]
+    pub ignores_if: Vec<Mark>,
     pub settings: Option<Settings>,
     /// It applies by itself, so that nobody has time to change the size first.
     #[serde(default)]

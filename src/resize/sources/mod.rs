@@ -72,7 +72,9 @@ impl Sources {
                 [Source { instance: entry["manager"].as_str().map(Into::into), ..Source::new(tool, object) }]
                     .into()
             }
-            _ => found,
+            _ => {
+                found.into_iter().filter(|it| first_on(&it.definition.ignores_if, object).is_none()).collect()
+            }
         }
     }
 }

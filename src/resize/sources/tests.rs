@@ -34,6 +34,7 @@ fn each_tool_is_known_by_what_it_leaves_on_an_object() {
         (marked("labels", "argocd.argoproj.io/instance", "team_shop"), "Argo CD team/shop"),
         (applied_by("configsync.gke.io"), "Config Sync"),
         (applied_by("fleetagent"), "Fleet"),
+        (applied_by("helm"), "Helm"),
         (marked("annotations", "kapp.k14s.io/identity", "v1;a//PersistentVolumeClaim/b;v1"), "kapp"),
         (applied_by("provider-kubernetes/db"), "Crossplane"),
         (
@@ -78,6 +79,21 @@ fn a_switch_counts_among_other_options_and_in_any_letter_case() {
         object["metadata"]["annotations"] = json!({"argocd.argoproj.io/sync-options": options});
         assert_eq!(sources(&object)[0].effect(|on| on.claim), effect, "{options}");
     }
+}
+
+#[test]
+fn argo_cd_2_names_its_application_in_a_label_that_alone_says_nothing() {
+    let mut object = applied_by("argocd-controller");
+    object["metadata"]["labels"] = json!({"app.kubernetes.io/instance": "shop"});
+    assert_eq!(names(&object), ["Argo CD argocd/shop"]);
+    assert_eq!(names(&marked("labels", "app.kubernetes.io/instance", "shop")), [""; 0]);
+}
+
+#[test]
+fn what_flux_only_creates_has_no_source() {
+    let mut object = applied_by("kustomize-controller");
+    object["metadata"]["annotations"] = json!({"kustomize.toolkit.fluxcd.io/ssa": "IfNotPresent"});
+    assert_eq!(names(&object), [""; 0]);
 }
 
 #[test]

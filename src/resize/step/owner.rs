@@ -24,6 +24,7 @@ impl Decision<'_> {
             }
             _ => self.skip_owner("the cluster has another kind of owner now")?,
         }
+        // The step is over, so what it changed is undone and the lock is given up.
         // An operator is unpaused before anything waits for a pod.
         self.unpause()?;
         self.wait_for_adoption()?;
@@ -75,6 +76,12 @@ impl Decision<'_> {
         });
         let advice = match harm {
             Some(harm) => format!("do not change {} by hand or at its source: {harm}", volume.size_path()),
+            None if cluster.is_set() => format!(
+                "leave {} as it is where it comes from, since Kubernetes refuses a changed template. To bring both in line: \
+                 (1) stop whatever put it back; (2) resize to {target} again; \
+                 (3) only if that plan has replaced the StatefulSet, set {target} there",
+                volume.size_path()
+            ),
             None => format!("set {} to {target} where it comes from", volume.size_path()),
         };
         let declared = volume.declared.unwrap_or_default();

@@ -74,7 +74,9 @@ impl ClaimAssessor<'_> {
         }
 
         if !member.is_bound() {
-            if !member.needed || self.plan.intent.size.is_none() {
+            // A claim that is the whole cluster would otherwise succeed with nothing done.
+            let is_spare = !member.needed && !self.plan.intent.cluster.is_claim();
+            if is_spare || self.plan.intent.size.is_none() {
                 return (Reached::Settled, ClaimState::Unbound, Todo::Nothing);
             }
             return (Reached::DiskGrown, ClaimState::Unbound, self.wait_for_binding());

@@ -67,7 +67,10 @@ impl ClaimAssessor<'_> {
         let message = format!(
             "claim {} is not bound, and Kubernetes grows only bound claims; {}",
             self.member.name(),
-            cause.as_deref().unwrap_or("see why its pod is not scheduled or its disk not made")
+            cause.as_deref().unwrap_or(match self.member.pod {
+                Some(_) => "see why its pod is not scheduled or its disk not made",
+                None => "no pod mounts it, and some classes make a disk only for a pod",
+            })
         );
         watch(Blocker::ClaimUnbound, message)
     }
