@@ -52,8 +52,10 @@ auth:
 tls:
   # chart:       made at the first install and kept across upgrades
   # certManager: requested from tls.issuerRef
+  # openshift:   issued by OpenShift's service CA
   # secret:      read from tls.secretName
   # none:        for a mesh that encrypts the traffic; tokens otherwise travel in the clear
+  # The admission webhook has a certificate of its own. With secret or none, the chart makes that one.
   source: chart
   issuerRef: {}
   secretName: ""
@@ -112,6 +114,18 @@ monitoring:
   dashboard: false
   # Labels by which Prometheus selects the monitor and the alerts.
   labels: {}
+
+# Tell a webhook of growth, failures, long waits, and volumes that their policy cannot keep from filling.
+notifications:
+  # A Secret with the address under "url", and under "signingKey" the key that signs each request.
+  # Slack needs no key. Empty sends nothing. After changing the Secret, restart the pods.
+  secretName: ""
+  # json or slack.
+  format: json
+  # What to send, of grown, failed, waiting, near-cap, at-cap, blocked and no-figures. Empty means all.
+  types: []
+  # What the messages call this Kubernetes, such as prod-eu.
+  installation: ""
 
 # Where to send traces by OTLP over HTTP, such as http://collector.monitoring:4318.
 otlpEndpoint: ""

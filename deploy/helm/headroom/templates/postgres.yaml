@@ -1,5 +1,5 @@
 {{- if not .Values.database.urlSecret }}
-{{- if not .Values.postgres.passwordSecret }}
+{{- if and (not .Values.postgres.passwordSecret) (include "headroom.canLookUp" .) }}
 apiVersion: v1
 kind: Secret
 metadata:

@@ -117,6 +117,9 @@ spec:
               value: {{ quote $value }}
             {{- end }}
             {{- end }}
+            {{- with include "headroom.notifyEnv" . }}
+            {{- nindent 12 . }}
+            {{- end }}
             {{- with .Values.extraEnv }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -149,8 +152,7 @@ spec:
         {{- if $tls }}
         - name: tls
           secret:
-            {{- $secrets := dict "chart" "headroom-tls" "certManager" "headroom-cert-manager-tls" "secret" .Values.tls.secretName }}
-            secretName: {{ get $secrets .Values.tls.source | required "tls.source secret needs tls.secretName" | quote }}
+            secretName: {{ include "headroom.grpcSecret" . | quote }}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
@@ -168,6 +170,10 @@ kind: Service
 metadata:
   {{- include "headroom.metadata" (list . "headroom") | nindent 2 }}
     app.kubernetes.io/component: server
+  {{- if eq .Values.tls.source "openshift" }}
+  annotations:
+    service.beta.openshift.io/serving-cert-secret-name: {{ include "headroom.grpcSecret" . }}
+  {{- end }}
 spec:
   selector:
     {{- include "headroom.selector" "server" | nindent 4 }}
