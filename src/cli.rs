@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::Parser;
 
-use crate::{admin, serve};
+use crate::{admin, serve, setup};
 
 /// Grows the volumes of stateful workloads on Kubernetes
 #[derive(Parser)]
@@ -15,6 +15,8 @@ enum Command {
     Serve(Box<serve::Flags>),
     /// Rescue a plan through the database
     Admin(admin::Admin),
+    /// Make the password and certificates that the chart is missing; its Job runs this
+    Setup(setup::Setup),
 }
 
 /// Runs `headroom` with the process's arguments.
@@ -30,6 +32,7 @@ pub fn server_main() -> ExitCode {
             |runtime| match command {
                 Command::Serve(flags) => runtime.block_on(serve::run(*flags)),
                 Command::Admin(admin) => runtime.block_on(admin::run(admin)),
+                Command::Setup(args) => runtime.block_on(setup::run(args)),
             },
         );
     match result {

@@ -11,6 +11,8 @@ mod cli;
 #[cfg(feature = "server")]
 mod database_args;
 #[cfg(feature = "server")]
+mod durations;
+#[cfg(feature = "server")]
 mod ebs;
 #[cfg(feature = "server")]
 mod engine;
@@ -19,13 +21,19 @@ mod fuzz;
 #[cfg(feature = "server")]
 mod grpc;
 #[cfg(feature = "server")]
+mod http_client;
+#[cfg(feature = "server")]
 mod kubernetes;
+#[cfg(feature = "server")]
+mod notify;
 mod plugin;
 mod proto;
 #[cfg(feature = "server")]
 mod resize;
 #[cfg(feature = "server")]
 mod serve;
+#[cfg(feature = "server")]
+mod setup;
 #[cfg(feature = "server")]
 mod store;
 #[cfg(feature = "server")]

@@ -1,4 +1,4 @@
-//! Kubernetes Events on a plan's owner. They are a courtesy: nothing depends on them.
+//! Kubernetes Events on a cluster's owner. They are a courtesy: nothing depends on them.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::json;
 
 use super::{FIELD_MANAGER, Kubernetes, api::Call};
-use crate::resize::{inventory::Kind, plan::Plan};
+use crate::resize::{cluster::ClusterRef, inventory::Kind, plan::Plan};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display)]
 pub enum Milestone {
@@ -16,17 +16,17 @@ pub enum Milestone {
     Failed,
 }
 
+pub struct Event {
+    pub about: ClusterRef,
+    pub name: String,
+    pub is_warning: bool,
+    pub reason: String,
+    pub message: String,
+}
+
 impl Kubernetes {
     pub async fn announce(&self, plan: &Plan, milestone: Milestone) {
-        let (intent, id) = (&plan.intent, &plan.intent.cluster);
-        let kind = match self.owners.of(id) {
-            Some((index, _)) => Kind::Resource(index),
-            None if id.is_set() => Kind::StatefulSet,
-            None => Kind::Claim,
-        };
-        let uid = self.cache.world(&id.namespace, &[], |world| {
-            world.local.object(kind, &id.name).map(|owner| owner.meta().uid.clone())
-        });
+        let intent = &plan.intent;
         let what = match intent.size {
             None => format!("the EBS settings of volume {}", intent.volume),
             Some(size) => format!("volume {} to {size}", intent.volume),
@@ -40,16 +40,36 @@ impl Kubernetes {
                 format!("Plan {} could not change {what}: {}: {}", plan.id, error.reason, error.message)
             }
         };
+        let event = Event {
+            about: intent.cluster.clone(),
+            // A fixed name makes a repeat after a crash a harmless conflict.
+            name: format!("headroom-{}-{}", plan.id, milestone.to_string().to_lowercase()),
+            is_warning: milestone == Milestone::Failed,
+            reason: format!("Resize{milestone}"),
+            message,
+        };
+        self.write_event(event).await;
+    }
+
+    pub async fn write_event(&self, Event { about, name, is_warning, reason, message }: Event) {
+        let id = &about;
+        let kind = match self.owners.of(id) {
+            Some((index, _)) => Kind::Resource(index),
+            None if id.is_set() => Kind::StatefulSet,
+            None => Kind::Claim,
+        };
+        let uid = self.cache.world(&id.namespace, &[], |world| {
+            world.local.object(kind, &id.name).map(|owner| owner.meta().uid.clone())
+        });
         let now = Timestamp::now().strftime("%FT%TZ").to_string();
         let event = json!({
-            // A fixed name makes a repeat after a crash a harmless conflict.
-            "metadata": {"name": format!("headroom-{}-{}", plan.id, milestone.to_string().to_lowercase())},
+            "metadata": {"name": name},
             "involvedObject": {
                 "apiVersion": self.kinds.get(kind).map(|resource| resource.api_version),
                 "kind": id.kind, "namespace": id.namespace, "name": id.name, "uid": uid,
             },
-            "type": if milestone == Milestone::Failed { "Warning" } else { "Normal" },
-            "reason": format!("Resize{milestone}"),
+            "type": if is_warning { "Warning" } else { "Normal" },
+            "reason": reason,
             "message": message.chars().take(1000).collect::<String>(),
             "source": {"component": FIELD_MANAGER},
             "firstTimestamp": now, "lastTimestamp": now, "count": 1,

@@ -33,7 +33,7 @@ pub use self::{
     api::{Error, for_a_caller},
     cache::Cache,
     changes::{Changes, Listener},
-    events::Milestone,
+    events::{Event, Milestone},
     live::{Look, Purpose},
     manifest::Manifest,
     write::Terms,

@@ -7,6 +7,8 @@ use clap::{ArgAction, Args, ValueEnum};
 use crate::{
     auth::{AuthArgs, LimitArgs},
     database_args::DatabaseArgs,
+    durations::between,
+    notify::NotifyArgs,
     resize::{plan::Mode, size::Size, typed},
     telemetry::LogArgs,
     transport::TlsArgs,
@@ -99,6 +101,9 @@ pub struct Flags {
     pub limits: LimitArgs,
 
     #[command(flatten)]
+    pub notify: NotifyArgs,
+
+    #[command(flatten)]
     pub log: LogArgs,
 }
 
@@ -122,19 +127,6 @@ impl ResizeMode {
             Self::Auto => Some(Mode::Auto),
             Self::Off => None,
         }
-    }
-}
-
-fn between(least: u64, most: u64) -> impl Fn(&str) -> Result<Duration, String> + Clone {
-    let (least, most) = (Duration::from_secs(least), Duration::from_secs(most));
-    move |text| match humantime::parse_duration(text) {
-        Ok(duration) if (least..=most).contains(&duration) => Ok(duration),
-        Ok(_) => Err(format!(
-            "must be between {} and {}",
-            humantime::format_duration(least),
-            humantime::format_duration(most)
-        )),
-        Err(error) => Err(error.to_string()),
     }
 }
 

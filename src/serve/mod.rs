@@ -25,6 +25,7 @@ use crate::{
         worker::{self, Pool},
     },
     grpc::Service,
+    notify::Notifier,
     proto::storage_service_server::SERVICE_NAME,
     store::{Reach, Store},
     telemetry,
@@ -70,6 +71,11 @@ async fn serve(
     stop: &CancellationToken,
 ) -> anyhow::Result<()> {
     let usage = Arc::new(Usage::new(&flags.usage)?);
+    let notifier = Notifier::new(&flags.notify, &intake.store, intake.kubernetes.clone());
+    let Some(notifier) = stop.run_until_cancelled(notifier).await.transpose()?.map(Arc::new) else {
+        return Ok(());
+    };
+    tokio::spawn(notifier.clone().run());
     let listener = TcpListener::bind(flags.listen)
         .await
         .with_context(|| format!("cannot listen on {}", flags.listen))?;

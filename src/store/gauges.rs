@@ -24,7 +24,17 @@ impl Store {
                       (SELECT count(*) FROM plans, jsonb_path_query(progress, '$.owner.replacements[*] ? (@.stage == "saved")')
                        WHERE holds_turn)"#,
         );
+        let conditions = sqlx::query_as(
+            "SELECT upper(replace(condition, '-', '_')), count(namespace)
+             FROM unnest('{near-cap,at-cap,blocked,no-figures}'::text[]) AS condition
+             LEFT JOIN (SELECT * FROM volume_conditions WHERE cleared_time IS NULL) AS holding USING (condition) GROUP BY 1",
+        );
+        let news = sqlx::query_as(
+            "SELECT (SELECT count(*) FROM plans WHERE finish_time > now() - interval '1 hour' AND has_grown(plans)),
+                    (SELECT count(*) FROM outbox)",
+        );
         let read = async {
+            let (grown_last_hour, notifications_queued) = news.fetch_one(&self.pool).await?;
             let (failed_last_hour, overdue_seconds, statefulsets_missing) =
                 singles.fetch_one(&self.pool).await?;
             // Parsed here, since a cast would fail the whole statement on one unreadable plan.
@@ -35,6 +45,9 @@ impl Store {
             Ok(PlanGauges {
                 by_state: by_state.fetch_all(&self.pool).await?,
                 waits: waits.fetch_all(&self.pool).await?.into_iter().map(longest).collect(),
+                conditions: conditions.fetch_all(&self.pool).await?,
+                grown_last_hour,
+                notifications_queued,
                 failed_last_hour,
                 overdue_seconds,
                 statefulsets_missing,

@@ -2,12 +2,14 @@
 //! transaction spans a call to another system.
 
 mod accept;
+mod conditions;
 mod connect;
 mod ending;
 mod format;
 mod gauges;
 mod leases;
 mod lookups;
+mod outbox;
 mod pool;
 mod read;
 mod row;
@@ -20,7 +22,9 @@ use std::{
 
 pub use self::{
     accept::{Accepted, Admission, RequestKey},
+    conditions::{Present, Repeats},
     leases::{Lease, Leased, Reach, Record, Recorded, Release},
+    outbox::Folding,
     read::{PlanFilter, PlanSubject},
     row::{Opaque, Stored},
     signals::Signals,

@@ -31,12 +31,26 @@ pub enum Outcome {
     Unknown,
 }
 
+/// What became of a notification, or of one try at it.
+#[derive(Clone, Copy, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub enum Delivery {
+    Delivered,
+    /// It will be tried again.
+    Failed,
+    Dropped,
+}
+
 /// What Postgres says of all plans. Every replica reports the same figures.
 #[derive(Clone, Debug, Default)]
 pub struct PlanGauges {
     pub by_state: Vec<(String, i64)>,
     /// A waiting reason, how many plans wait for it, and the longest wait in seconds.
     pub waits: Vec<(String, i64, i64)>,
+    /// A condition, and how many volumes with a policy have it.
+    pub conditions: Vec<(String, i64)>,
+    pub notifications_queued: i64,
+    pub grown_last_hour: i64,
     pub failed_last_hour: i64,
     /// How long the most overdue plan has been ready for a worker, in seconds.
     pub overdue_seconds: i64,
@@ -52,6 +66,9 @@ struct Metrics {
     calls: Family<Labels<3>, Counter>,
     call_seconds: Family<Labels<2>, Histogram>,
     ready: Gauge,
+    notifications: Family<Labels<1>, Counter>,
+    /// A family, so that the series is absent until the caches have filled.
+    source_drift: Family<Labels<1>, Gauge>,
     /// A family, so that the series is absent where there is no certificate.
     certificate_expiry: Family<Labels<1>, Gauge>,
 }
@@ -65,6 +82,8 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         calls: Family::default(),
         call_seconds: Family::new_with_constructor(histogram),
         ready: Gauge::default(),
+        notifications: Family::default(),
+        source_drift: Family::default(),
         certificate_expiry: Family::default(),
     };
     let registry = &mut m.registry;
@@ -73,6 +92,20 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
     registry.register("rpc_duration_seconds", "Time until a call's answer began", m.rpc_seconds.clone());
     registry.register("outside_calls", "Calls to Kubernetes, EBS and Postgres", m.calls.clone());
     registry.register("outside_call_duration_seconds", "Time that those calls took", m.call_seconds.clone());
+    registry.register(
+        "notifications",
+        "Tries at the outgoing webhook, and notifications given up",
+        m.notifications.clone(),
+    );
+    // A counter that first appears at 1 shows no increase.
+    for outcome in [Delivery::Delivered, Delivery::Failed, Delivery::Dropped] {
+        m.notifications.get_or_create(&[("outcome", outcome.into())]).inc_by(0);
+    }
+    registry.register(
+        "source_drift_volumes",
+        "Volumes whose source holds a smaller size",
+        m.source_drift.clone(),
+    );
     registry.register(
         "ready",
         "1 while Postgres takes writes and the caches follow Kubernetes",
@@ -98,6 +131,16 @@ pub fn outside_call(system: System, verb: &'static str, outcome: Outcome, took: 
     let (system, verb) = (("system", system.into()), ("verb", verb));
     METRICS.calls.get_or_create(&[system, verb, ("outcome", outcome.into())]).inc();
     METRICS.call_seconds.get_or_create(&[system, verb]).observe(took.as_secs_f64());
+}
+
+pub fn count_notifications(outcome: Delivery, count: u64) {
+    METRICS.notifications.get_or_create(&[("outcome", outcome.into())]).inc_by(count);
+}
+
+pub fn set_source_drift(certain: i64, uncertain: i64) {
+    for (label, count) in [("true", certain), ("false", uncertain)] {
+        METRICS.source_drift.get_or_create(&[("certain", label)]).set(count);
+    }
 }
 
 /// Sets what `/readyz` answers.
@@ -140,8 +183,21 @@ impl PlanGauges {
         family("plans_waiting", "Plans that wait", "reason", waiting);
         let oldest = self.waits.iter().map(|(reason, _, seconds)| (reason, *seconds)).collect();
         family("oldest_wait_seconds", "The longest present wait", "reason", oldest);
+        let conditions = self.conditions.iter().map(|(condition, count)| (condition, *count)).collect();
+        family(
+            "volume_conditions",
+            "Volumes that their policy may not keep from filling",
+            "condition",
+            conditions,
+        );
 
         for (name, help, value) in [
+            (
+                "notifications_queued",
+                "Notifications that have yet to be delivered",
+                self.notifications_queued,
+            ),
+            ("plans_grown_last_hour", "Plans that grew a volume in the last hour", self.grown_last_hour),
             ("plans_failed_last_hour", "Plans that failed in the last hour", self.failed_last_hour),
             ("overdue_seconds", "How long a plan has been ready for a worker", self.overdue_seconds),
             ("statefulsets_missing", "StatefulSets deleted and not yet put back", self.statefulsets_missing),

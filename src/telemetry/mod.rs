@@ -17,7 +17,10 @@ use tracing_subscriber::{Layer, filter::filter_fn, layer::SubscriberExt};
 
 pub use self::{
     http::serve_http,
-    metrics::{Outcome, PlanGauges, System, set_certificate_expiry, set_ready},
+    metrics::{
+        Delivery, Outcome, PlanGauges, System, count_notifications, set_certificate_expiry, set_ready,
+        set_source_drift,
+    },
     rpc::{ObserveLayer, storage_method},
     traces::{continue_trace, traceparent},
 };
