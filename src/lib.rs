@@ -43,6 +43,8 @@ mod text;
 mod transport;
 #[cfg(feature = "server")]
 mod usage;
+#[cfg(feature = "server")]
+mod webhook;
 
 #[cfg(all(test, feature = "server"))]
 #[path = "../tests/simulation/mod.rs"]

@@ -56,6 +56,16 @@ impl GateLayer {
         };
         Ok(Self(Arc::new(Rules { limits: Limits::new(limits), kubernetes })))
     }
+
+    pub fn authenticates(&self) -> bool {
+        self.0.kubernetes.is_some()
+    }
+
+    /// For a user whom the API server has identified.
+    pub fn caller(&self, user: User) -> Caller {
+        let reviews = self.0.kubernetes.as_ref().map(|(reviews, _)| reviews.clone());
+        reviews.map_or(Caller::Anonymous, |reviews| Caller::Verified(Arc::new(user), reviews))
+    }
 }
 
 impl Rules {

@@ -14,5 +14,10 @@ mod limits;
 mod reviews;
 
 pub use self::{
-    args::AuthArgs, caller::Caller, denial::Denial, gate::GateLayer, identity::Action, limits::LimitArgs,
+    args::AuthArgs,
+    caller::Caller,
+    denial::Denial,
+    gate::GateLayer,
+    identity::{Action, User},
+    limits::LimitArgs,
 };

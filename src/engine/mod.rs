@@ -5,6 +5,7 @@
 
 pub mod intake;
 mod live;
+pub mod manifests;
 pub mod outside;
 pub mod worker;
 

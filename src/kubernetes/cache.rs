@@ -31,6 +31,8 @@ pub struct Cache {
     pub changes: Changes,
     /// Told of a StatefulSet or claim whose operator's resource is not in the cache.
     pub(super) unexplained: Notify,
+    /// Told when an owner's wanted sizes change.
+    pub wanted: Notify,
 }
 
 #[derive(Default)]
@@ -62,6 +64,7 @@ impl Cache {
             ready: watch::Sender::new(false),
             changes: Changes::default(),
             unexplained: Notify::new(),
+            wanted: Notify::new(),
         }
     }
 
@@ -95,10 +98,14 @@ impl Cache {
         names.filter(|name| !name.is_empty()).cloned().collect()
     }
 
+    pub(super) fn trim(&self, kind: Kind, raw: &Value) -> Option<Object> {
+        trim::object(kind, raw, &self.owners, &self.sources)
+    }
+
     /// Takes in an object and returns its trimmed form. Reads and writes go through here too, so that
     /// a plan never sees the cache from before its own last look.
     pub(super) fn learn(&self, kind: Kind, raw: &Value, news: News) -> Option<Object> {
-        let object = trim::object(kind, raw, &self.owners, &self.sources).filter(|_| news != News::Deleted);
+        let object = self.trim(kind, raw).filter(|_| news != News::Deleted);
         let Meta { name, version, .. } = trim::brief_meta(raw);
         let namespace = trim::home(kind, raw);
 
@@ -147,6 +154,10 @@ impl Cache {
             None => {}
         }
         drop(state);
+        let [before, after] = [&old, &object].map(|it| it.as_ref().and_then(|it| it.meta().wanted.as_ref()));
+        if before != after {
+            self.wanted.notify_one();
+        }
         if news != News::Written {
             self.note(&namespace, object.as_ref().or(old.as_ref()));
         }

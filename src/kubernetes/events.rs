@@ -53,11 +53,7 @@ impl Kubernetes {
 
     pub async fn write_event(&self, Event { about, name, is_warning, reason, message }: Event) {
         let id = &about;
-        let kind = match self.owners.of(id) {
-            Some((index, _)) => Kind::Resource(index),
-            None if id.is_set() => Kind::StatefulSet,
-            None => Kind::Claim,
-        };
+        let kind = self.kind_of_cluster(id).unwrap_or(Kind::Claim);
         let uid = self.cache.world(&id.namespace, &[], |world| {
             world.local.object(kind, &id.name).map(|owner| owner.meta().uid.clone())
         });

@@ -121,6 +121,7 @@ impl Kubernetes {
                 || cluster.workloads.iter().all(|workload| !workload.missing)
             {
                 self.read_source_settings(cluster).await;
+                self.read_cover(cluster).await?;
             }
         }
         look.raw_sets = reader.raw_sets.into_inner();

@@ -22,6 +22,7 @@ mod source_settings;
 mod trim;
 mod watch;
 mod watch_health;
+mod webhooks;
 mod write;
 
 use std::{sync::Arc, time::Duration};
@@ -36,6 +37,7 @@ pub use self::{
     events::{Event, Milestone},
     live::{Look, Purpose},
     manifest::Manifest,
+    trim::GUARD_MARK,
     write::Terms,
 };
 use crate::resize::{owners::Owners, sources::Sources};
@@ -51,6 +53,7 @@ pub struct Kubernetes {
     watches: Mutex<Vec<Arc<WatchHealth>>>,
     kinds: Kinds,
     source_settings: source_settings::Answers,
+    covers: webhooks::Covers,
     pub owners: Arc<Owners>,
     pub cache: Cache,
     /// Empty means all.
@@ -76,6 +79,7 @@ impl Kubernetes {
             watches: Mutex::default(),
             kinds: Kinds::default(),
             source_settings: Default::default(),
+            covers: Default::default(),
             cache: Cache::new(owners.clone(), sources, !namespaces.is_empty()),
             owners,
             namespaces,

@@ -10,7 +10,7 @@ use super::{
     write::classify,
 };
 use crate::resize::{
-    objects::StatefulSet,
+    objects::{Keeping, StatefulSet},
     step::{Recipe, Sent},
 };
 
@@ -33,7 +33,8 @@ impl Kubernetes {
             self.probe_under_alias(namespace, name, &successor),
             self.dry_create(namespace, successor.to_create(name)),
             async {
-                if recipe.guard.is_some() {
+                // Under the webhook a stale update succeeds, and so the operator never gets to its delete.
+                if recipe.guard.is_some() && set.meta.webhook != Keeping::Always {
                     self.is_guarded(namespace, name, &successor).await
                 } else {
                     Ok(true)

@@ -34,8 +34,9 @@ impl Kubernetes {
         fill_in(cluster, &|path| answers.get(path).copied());
     }
 
-    /// The same for a listing, which may go by the answers of the last few seconds.
+    /// The same for a listing, which may go by the answers of the last few seconds, with where the webhook applies.
     pub async fn recall_source_settings(&self, clusters: &mut [Cluster]) {
+        self.recall_cover(clusters).await;
         let (mut known, mut wanted) = (BTreeMap::new(), BTreeMap::new());
         for (path, source) in clusters.iter().filter(|cluster| can_be_refused(cluster)).flat_map(unread) {
             match self.source_settings.0.lock().get(&path).filter(|(time, _)| time.elapsed() < KEPT) {

@@ -11,6 +11,7 @@ pub mod inventory;
 pub mod kinds;
 mod labels;
 mod listing;
+pub mod manifests;
 mod member;
 pub mod mounts;
 mod names;

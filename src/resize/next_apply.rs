@@ -6,7 +6,7 @@ use super::{
     objects::{Resource, StatefulSet},
     owners::{Definition, Procedure},
     plan::Intent,
-    sources::{Effect, Force, Source},
+    sources::{Effect, Force, Keeping, Source},
 };
 
 /// Why the StatefulSet or the operator's resource must keep its size, and the safe way to change it.
@@ -34,10 +34,15 @@ pub fn harm_of_changing(definition: &Definition) -> Option<String> {
 }
 
 fn forbids_replacing(set: &StatefulSet, volume: &Volume, intent: &Intent) -> Option<String> {
-    let find = |test: &dyn Fn(&Source) -> bool| set.meta.sources.iter().find(|source| test(source));
-    let (source, would) = match find(&|source| source.effect(|on| on.statefulset) == Effect::Delete) {
+    let mut harmful = set.meta.harmful_sources(|on| on.statefulset);
+    // With the claims at stake, unread settings count even under the webhook, unless they cannot matter.
+    let might = |source: &&Source| {
+        let cannot_matter = source.definition.deletes_only_if_refused && set.meta.webhook == Keeping::Always;
+        source.force == Force::Unknown && set.deletes_claims && !cannot_matter
+    };
+    let (source, would) = match harmful.find(|source| source.effect(|on| on.statefulset) == Effect::Delete) {
         Some(source) => (source, "would"),
-        None => (find(&|source| source.force == Force::Unknown && set.deletes_claims)?, "might"),
+        None => (set.meta.sources.iter().find(might)?, "might"),
     };
     let lost =
         if set.deletes_claims { "its pods and, under whenDeleted: Delete, its claims" } else { "its pods" };
@@ -59,7 +64,7 @@ fn forbids_raising(
     let (cluster, target, path) = (&intent.cluster, intent.target(), volume.size_path());
     let harm = harm_of_changing(definition);
     let effect = |source: &Source| source.effect(|on| on.resource);
-    let sources = resource.meta.sources.iter();
+    let sources = resource.meta.harmful_sources(|on| on.resource);
     let overrides = intent.override_gitops || intent.override_source;
     // An override says that the source is suspended, which not every source can be.
     let is_lifted = |source: &Source| match source.definition.suspend {
@@ -81,7 +86,8 @@ fn forbids_raising(
         .find(|source| effect(source) != Effect::Ignore && (source.definition.continuous || harm.is_some()));
     // Where the operator shrugs off a smaller size, a parent operator is worth the attempt.
     let parent = (resource.meta.controller().or(resource.meta.owners.first()))
-        .filter(|_| definition.procedure != Procedure::ClaimsThenResource && !overrides);
+        .filter(|_| definition.procedure != Procedure::ClaimsThenResource && !overrides)
+        .filter(|_| resource.meta.webhook == Keeping::No);
     let (holder, place) = match (source, parent) {
         (Some(source), _) => (source.to_string(), source.definition.place.as_str()),
         (None, Some(parent)) => (format!("{} {}", parent.kind, parent.name), "through that object"),

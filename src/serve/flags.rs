@@ -13,6 +13,7 @@ use crate::{
     telemetry::LogArgs,
     transport::TlsArgs,
     usage::UsageArgs,
+    webhook::WebhookArgs,
 };
 
 #[derive(Args)]
@@ -96,6 +97,9 @@ pub struct Flags {
 
     #[command(flatten)]
     pub tls: TlsArgs,
+
+    #[command(flatten)]
+    pub webhook: WebhookArgs,
 
     #[command(flatten)]
     pub limits: LimitArgs,

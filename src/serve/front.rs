@@ -32,7 +32,7 @@ const PING: Duration = Duration::from_secs(60);
 
 pub struct Front {
     tls: Option<TlsAcceptor>,
-    gate: GateLayer,
+    pub gate: GateLayer,
     max_connections: usize,
 }
 

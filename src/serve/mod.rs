@@ -30,6 +30,7 @@ use crate::{
     store::{Reach, Store},
     telemetry,
     usage::Usage,
+    webhook,
 };
 
 /// How long calls in flight get after a signal.
@@ -76,6 +77,8 @@ async fn serve(
         return Ok(());
     };
     tokio::spawn(notifier.clone().run());
+    let started = webhook::start(&flags.webhook, &intake, &front.gate, flags.plan_retention);
+    stop.run_until_cancelled(started).await.transpose()?;
     let listener = TcpListener::bind(flags.listen)
         .await
         .with_context(|| format!("cannot listen on {}", flags.listen))?;

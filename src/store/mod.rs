@@ -14,6 +14,7 @@ mod pool;
 mod read;
 mod row;
 mod signals;
+mod webhook_key;
 
 use std::{
     sync::Arc,

@@ -65,6 +65,8 @@ struct Metrics {
     rpc_seconds: Family<Labels<1>, Histogram>,
     calls: Family<Labels<3>, Counter>,
     call_seconds: Family<Labels<2>, Histogram>,
+    reviews: Family<Labels<1>, Counter>,
+    review_seconds: Family<Labels<1>, Histogram>,
     ready: Gauge,
     notifications: Family<Labels<1>, Counter>,
     /// A family, so that the series is absent until the caches have filled.
@@ -81,6 +83,8 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         rpc_seconds: Family::new_with_constructor(histogram),
         calls: Family::default(),
         call_seconds: Family::new_with_constructor(histogram),
+        reviews: Family::default(),
+        review_seconds: Family::new_with_constructor(histogram),
         ready: Gauge::default(),
         notifications: Family::default(),
         source_drift: Family::default(),
@@ -106,6 +110,8 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         "Volumes whose source holds a smaller size",
         m.source_drift.clone(),
     );
+    registry.register("webhook_reviews", "Admission reviews that were answered", m.reviews.clone());
+    registry.register("webhook_review_duration_seconds", "Time that those took", m.review_seconds.clone());
     registry.register(
         "ready",
         "1 while Postgres takes writes and the caches follow Kubernetes",
@@ -143,6 +149,11 @@ pub fn set_source_drift(certain: i64, uncertain: i64) {
     }
 }
 
+pub fn review_answered(outcome: &'static str, took: Duration) {
+    METRICS.reviews.get_or_create(&[("outcome", outcome)]).inc();
+    METRICS.review_seconds.get_or_create(&[("outcome", outcome)]).observe(took.as_secs_f64());
+}
+
 /// Sets what `/readyz` answers.
 pub fn set_ready(ready: bool) {
     METRICS.ready.set(ready.into());
@@ -152,8 +163,8 @@ pub fn is_ready() -> bool {
     METRICS.ready.get() == 1
 }
 
-pub fn set_certificate_expiry(unix_seconds: i64) {
-    METRICS.certificate_expiry.get_or_create(&[("certificate", "server")]).set(unix_seconds);
+pub fn set_certificate_expiry(certificate: &'static str, unix_seconds: i64) {
+    METRICS.certificate_expiry.get_or_create(&[("certificate", certificate)]).set(unix_seconds);
 }
 
 /// The OpenMetrics text. Without `plans` their series are absent, which is truer than stale.

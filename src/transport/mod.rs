@@ -1,4 +1,4 @@
-//! Connections to the gRPC port: accepting them, TLS, and who is at the other end.
+//! Connections to the gRPC port and the webhook's: accepting them, TLS, and who is at the other end.
 
 mod slots;
 mod tls;
@@ -24,7 +24,7 @@ use tonic::transport::server::Connected;
 
 pub use self::{
     slots::{Slot, Slots},
-    tls::{TlsArgs, provider},
+    tls::{TlsArgs, provider, webhook_acceptor},
 };
 
 const HANDSHAKE_TIME: Duration = Duration::from_secs(20);

@@ -1,10 +1,6 @@
-//! The server's certificate, read again whenever its files change.
+//! The ports' certificates, read again whenever their files change.
 
-use std::{
-    path::{Path, PathBuf},
-    sync::Arc,
-    time::Duration,
-};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use parking_lot::RwLock;
@@ -45,10 +41,7 @@ impl TlsArgs {
 
     pub async fn acceptor(&self, ask_for_certificates: bool) -> anyhow::Result<Option<TlsAcceptor>> {
         let (Some(chain), Some(key)) = (self.tls_cert.clone(), self.tls_key.clone()) else { return Ok(None) };
-        let first = read(&chain, &key).await?;
-        report(&first);
-        let current = Arc::new(Current(RwLock::new(Arc::new(first))));
-        tokio::spawn(current.clone().follow(chain, key));
+        let current = Current::start(Files { chain, key, flags: "--tls", label: "server" }).await?;
 
         let builder =
             ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
@@ -64,32 +57,48 @@ impl TlsArgs {
     }
 }
 
+pub async fn webhook_acceptor(chain: PathBuf, key: PathBuf) -> anyhow::Result<TlsAcceptor> {
+    let current = Current::start(Files { chain, key, flags: "--webhook", label: "webhook" }).await?;
+    let builder = ServerConfig::builder_with_provider(provider()).with_safe_default_protocol_versions()?;
+    Ok(Arc::new(builder.with_no_client_auth().with_cert_resolver(current)).into())
+}
+
+struct Files {
+    chain: PathBuf,
+    key: PathBuf,
+    /// How the two flags begin.
+    flags: &'static str,
+    /// For metrics and the log.
+    label: &'static str,
+}
+
 #[expect(deprecated, reason = "kube and the AWS client use ring, and rustls takes one provider")]
 pub fn provider() -> Arc<CryptoProvider> {
     Arc::new(crypto::ring::default_provider())
 }
 
-async fn read(chain: &Path, key: &Path) -> anyhow::Result<CertifiedKey> {
+async fn read(Files { chain, key, flags, .. }: &Files) -> anyhow::Result<CertifiedKey> {
     let (chain_name, key_name) = (chain.display(), key.display());
-    let pem = tokio::fs::read(chain).await.with_context(|| format!("cannot read --tls-cert {chain_name}"))?;
+    let pem =
+        tokio::fs::read(chain).await.with_context(|| format!("cannot read {flags}-cert {chain_name}"))?;
     let chain = CertificateDer::pem_slice_iter(&pem).collect::<Result<Vec<_>, _>>().ok();
     let chain = chain.filter(|chain| !chain.is_empty());
-    let chain = chain.with_context(|| format!("--tls-cert {chain_name} holds no PEM certificate"))?;
+    let chain = chain.with_context(|| format!("{flags}-cert {chain_name} holds no PEM certificate"))?;
 
-    let pem = tokio::fs::read(key).await.with_context(|| format!("cannot read --tls-key {key_name}"))?;
+    let pem = tokio::fs::read(key).await.with_context(|| format!("cannot read {flags}-key {key_name}"))?;
     // The parser's own error may quote a line of the key.
     let key = PrivateKeyDer::from_pem_slice(&pem).ok();
-    let key = key.with_context(|| format!("--tls-key {key_name} holds no unencrypted PEM key"))?;
+    let key = key.with_context(|| format!("{flags}-key {key_name} holds no unencrypted PEM key"))?;
     CertifiedKey::from_der(chain, key, &provider())
-        .with_context(|| format!("--tls-key {key_name} does not go with --tls-cert {chain_name}"))
+        .with_context(|| format!("{flags}-key {key_name} does not go with {flags}-cert {chain_name}"))
 }
 
-fn report(pair: &CertifiedKey) {
+fn report(pair: &CertifiedKey, label: &'static str) {
     let parsed = pair.cert.first().and_then(|leaf| x509_parser::parse_x509_certificate(leaf).ok());
     if let Some((_, leaf)) = parsed {
         let expires = leaf.validity().not_after;
-        telemetry::set_certificate_expiry(expires.timestamp());
-        tracing::info!(subject = %leaf.subject(), %expires, "serving with this TLS certificate");
+        telemetry::set_certificate_expiry(label, expires.timestamp());
+        tracing::info!(certificate = label, subject = %leaf.subject(), %expires, "serving with this TLS certificate");
     }
 }
 
@@ -97,16 +106,24 @@ fn report(pair: &CertifiedKey) {
 struct Current(RwLock<Arc<CertifiedKey>>);
 
 impl Current {
+    async fn start(files: Files) -> anyhow::Result<Arc<Self>> {
+        let first = read(&files).await?;
+        report(&first, files.label);
+        let current = Arc::new(Self(RwLock::new(Arc::new(first))));
+        tokio::spawn(current.clone().follow(files));
+        Ok(current)
+    }
+
     /// Half of a new pair is an error like any other: the old pair serves until the rest arrives.
-    async fn follow(self: Arc<Self>, chain: PathBuf, key: PathBuf) {
+    async fn follow(self: Arc<Self>, files: Files) {
         let mut complaint = String::new();
         loop {
             tokio::time::sleep(POLL).await;
-            match read(&chain, &key).await.map_err(|error| format!("{error:#}")) {
+            match read(&files).await.map_err(|error| format!("{error:#}")) {
                 Ok(pair) => {
                     complaint.clear();
                     if pair.cert != self.0.read().cert {
-                        report(&pair);
+                        report(&pair, files.label);
                         *self.0.write() = Arc::new(pair);
                     }
                 }

@@ -13,6 +13,13 @@ replaceStatefulSets: true
 # has just replaced. It needs Kubernetes 1.30. Without it, only a Prometheus's claims grow.
 deleteGuard: true
 
+# Makes an old size in a manifest harmless, and a larger one grow the volume. It needs Kubernetes 1.30.
+# Whoever applies a larger size needs the role resizer, so list your GitOps controller in "access".
+webhook:
+  enabled: false
+  # Where it applies, among "namespaces". Empty means all. Headroom's own and kube-system are left out.
+  namespaceSelector: {}
+
 # Refuse any target above this size, such as 16Ti.
 maxSize: ""
 
@@ -105,6 +112,8 @@ networkPolicy:
   # NetworkPolicy peers that may reach each port. Probes and port-forwards need none.
   grpcFrom: []
   metricsFrom: []
+  # The API server's addresses, as ipBlock peers. Empty lets anyone reach the webhook's port.
+  webhookFrom: []
 
 monitoring:
   # Both need the Prometheus operator.

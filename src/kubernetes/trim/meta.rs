@@ -5,7 +5,10 @@ use serde_json::Value;
 use super::json::{items, labels, text, tight, time};
 use crate::{
     kubernetes::{FENCE_ANNOTATION, FIELD_MANAGER},
-    resize::objects::{Meta, OwnerRef, Version},
+    resize::{
+        manifests::{MAY_SHRINK, WANTED_BY, WANTED_SIZE},
+        objects::{Meta, OwnerRef, Version, Wanted},
+    },
 };
 
 /// The name and version alone, for the kinds that are numerous and never owned or selected.
@@ -39,8 +42,15 @@ pub fn meta(raw: &Value) -> Meta {
         owners: tight(items(&meta["ownerReferences"]).map(owner)),
         deleting: !meta["deletionTimestamp"].is_null(),
         fenced: !meta["annotations"][FENCE_ANNOTATION].is_null(),
+        wanted: wanted(&meta["annotations"]),
+        may_shrink: meta["annotations"][MAY_SHRINK] == "true",
         ..brief_meta(raw)
     }
+}
+
+fn wanted(annotations: &Value) -> Option<Box<Wanted>> {
+    let (sizes, seals) = (annotations[WANTED_SIZE].as_str()?.into(), text(&annotations[WANTED_BY]));
+    Some(Box::new(Wanted { sizes, seals }))
 }
 
 /// Whether a `managedFields` entry records a write of ours to the object itself.

@@ -7,6 +7,7 @@ use crate::resize::{
     owners::{Definition, Procedure},
     plan::{Intent, Mode, OwnerStep, PauseAndReplace, Plan, Progress, Raise, Replace},
     reason::{Notice, Reason, Refusal},
+    sources::Keeping,
     step::{self, Action, Hazard, Observed},
 };
 
@@ -136,7 +137,13 @@ impl Operator<'_> {
         let id = &self.intent.cluster;
         let why = if self.definition.procedure == Procedure::ClaimsOnly {
             let harm = harm_of_changing(self.definition).unwrap_or_default();
-            format!("{id} keeps its old size, and should, at its source too: when that is changed, {harm}")
+            if self.cluster.meta().webhook == Keeping::No {
+                format!(
+                    "{id} keeps its old size, and should, at its source too: when that is changed, {harm}"
+                )
+            } else {
+                format!("{id} keeps its old size, whatever its source says: if that changed, {harm}")
+            }
         } else if self.volume.field.is_none() {
             format!("{id} declares no size for volume {}, so new replicas will start small", self.volume.name)
         } else if self.outgrows_requests() {

@@ -43,7 +43,8 @@ fn held<'a>(intent: &Intent, owner: &OwnerProgress, cluster: &Cluster, volume: &
         let pv =
             member.pv.as_ref().filter(|pv| pv.capacity < intent.target()).map(|pv| (&PV, &pv.meta, false));
         for (kind, meta, is_claim) in claim.into_iter().chain(pv) {
-            let sources = meta.sources.iter().filter(|source| !(is_claim && cluster.has_copied(source)));
+            let sources =
+                meta.harmful_sources(kind.effect).filter(|source| !(is_claim && cluster.has_copied(source)));
             held.extend(sources.map(|source| Held { kind, meta, source }));
         }
     }
@@ -147,14 +148,16 @@ fn about_owner(intent: &Intent, owner: &OwnerProgress, cluster: &Cluster, volume
     if !owner.step.is_due() || volume.declared? >= intent.target() {
         return None;
     }
-    let sources: Vec<_> = cluster.meta().sources.iter().collect();
+    let kind: fn(&NextApply) -> Effect =
+        if cluster.id.is_set() { |on| on.statefulset } else { |on| on.resource };
+    let sources: Vec<_> = cluster.meta().harmful_sources(kind).collect();
     let (id, path) = (intent.cluster.to_string(), volume.size_path());
     // The worker may yet leave the owner alone, and then the new size is the one that differs.
     let when = format!("once this plan has changed the {}, and only then, ", intent.cluster.kind);
     let Owner::Operator(definition, _) = &cluster.owner else {
-        return holds(&sources, |on| on.statefulset, &id, &path, intent, &when);
+        return holds(&sources, kind, &id, &path, intent, &when);
     };
-    let message = holds(&sources, |on| on.resource, &id, &path, intent, &when)?;
+    let message = holds(&sources, kind, &id, &path, intent, &when)?;
     let harm = next_apply::harm_of_changing(definition)
         .map(|harm| format!(". If the two differ at that run, {harm}"));
     Some(message + &harm.unwrap_or_default())

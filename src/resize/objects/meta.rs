@@ -5,7 +5,11 @@ use std::cmp::Ordering;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use crate::resize::{labels::Labels, sources::Source};
+pub use crate::resize::sources::Keeping;
+use crate::resize::{
+    labels::Labels,
+    sources::{Effect, NextApply, Source},
+};
 
 /// A `resourceVersion`. Within one kind they are decimal numbers that only rise.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -37,9 +41,29 @@ pub struct Meta {
     pub stored_source: Option<StoredSource>,
     /// Carries the annotation with which Headroom outdates its own writes.
     pub fenced: bool,
+    #[serde(skip)]
+    pub wanted: Option<Box<Wanted>>,
+    /// Annotated so that the webhook leaves it alone.
+    #[serde(skip)]
+    pub may_shrink: bool,
+    /// Known only of the objects of a look or a listing, never of the cache's.
+    #[serde(skip)]
+    pub webhook: Keeping,
+}
+
+/// The annotations by which an owner asks for sizes, as they are written.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Wanted {
+    pub sizes: String,
+    pub seals: String,
 }
 
 impl Meta {
+    /// The sources whose old size still has consequences. `kind` picks this object's kind.
+    pub fn harmful_sources(&self, kind: fn(&NextApply) -> Effect) -> impl Iterator<Item = &Source> + Clone {
+        self.sources.iter().filter(move |source| !source.is_harmless(kind, self.webhook))
+    }
+
     pub fn controller(&self) -> Option<&OwnerRef> {
         self.owners.iter().find(|owner| owner.controller)
     }

@@ -20,6 +20,7 @@ sources:
       name: [{label: kustomize.toolkit.fluxcd.io/name}]
       namespace: [{label: kustomize.toolkit.fluxcd.io/namespace}]
       deletes_if: [{field: spec.force, value: true}]
+    deletes_only_if_refused: true
     continuous: true
     place: in Git
     suspend: suspend the sync

@@ -24,6 +24,9 @@ pub struct Definition {
     #[serde(default)]
     pub ignores_if: Vec<Mark>,
     pub settings: Option<Settings>,
+    /// Those marks and settings make it delete only after a 409 or a 422, which the webhook prevents.
+    #[serde(default)]
+    pub deletes_only_if_refused: bool,
     /// It applies by itself, so that nobody has time to change the size first.
     #[serde(default)]
     pub continuous: bool,

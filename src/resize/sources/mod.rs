@@ -49,6 +49,17 @@ pub enum Force {
     InSettings(u16),
 }
 
+/// Whether the webhook keeps an object's size when another is applied.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Keeping {
+    #[default]
+    No,
+    /// While Headroom is down, Kubernetes gets the applied size.
+    WhileUp,
+    /// While Headroom is down, the apply fails with a 500.
+    Always,
+}
+
 impl Sources {
     /// The built-in sources, with those of a file ahead of them or, for the same name, in their place.
     pub fn load(file: Option<&str>) -> Result<Self, String> {
@@ -129,6 +140,24 @@ impl Source {
             Force::OnObject(_) | Force::InSettings(_) => Effect::Delete,
             Force::Off | Force::Unknown => kind(&self.definition.next_apply),
         }
+    }
+
+    /// Whether it deletes an object of another size without waiting for Kubernetes to refuse an update.
+    pub fn deletes_anyway(&self, kind: fn(&NextApply) -> Effect) -> bool {
+        let forces = match self.force {
+            Force::Off => false,
+            Force::Unknown => self.definition.settings.as_ref().is_some_and(|it| it.refuse_if_unread),
+            Force::OnObject(_) | Force::InSettings(_) => true,
+        };
+        kind(&self.definition.next_apply) == Effect::Delete
+            || (forces && !self.definition.deletes_only_if_refused)
+    }
+
+    /// Whether the webhook takes away all that its old size would do.
+    pub fn is_harmless(&self, kind: fn(&NextApply) -> Effect, keeping: Keeping) -> bool {
+        let deletes_on_refusal = self.force != Force::Off && self.definition.deletes_only_if_refused;
+        let least = if deletes_on_refusal { Keeping::Always } else { Keeping::WhileUp };
+        keeping >= least && !self.deletes_anyway(kind)
     }
 
     /// Why it deletes or might, in brackets. Empty where no setting is the cause.

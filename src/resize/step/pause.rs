@@ -6,7 +6,7 @@ use std::{ops::ControlFlow::Continue, sync::Arc};
 use super::{Action, Decision, Flow, ResourcePatch, obstacle, raise, wait_for};
 use crate::resize::{
     cluster::{Cluster, Owner, Volume},
-    objects::Resource,
+    objects::{Keeping, Resource},
     owners::{Definition, scalar},
     plan::{OwnerStep, PauseAndReplace, Unpause},
     reason::{Blocker, Notice, Pace},
@@ -128,7 +128,10 @@ impl Decision<'_> {
         };
         let can_go_back = replaced.is_empty();
 
-        if !definition.is_paused(resource) || (volume.declared != Some(target) && can_go_back) {
+        // A sync can end the pause. Under the webhook the operator then does no harm, and the work goes on.
+        let is_held = definition.is_paused(resource)
+            || (resource.meta.webhook == Keeping::Always && volume.declared == Some(target));
+        if !is_held || (volume.declared != Some(target) && can_go_back) {
             self.require_fresh_read()?;
             self.progress.owner.step.move_to(PauseAndReplace::Interrupted);
             if volume.declared.is_some_and(|declared| declared < target) {

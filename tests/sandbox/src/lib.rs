@@ -26,6 +26,7 @@ mod service;
 mod stand_ins;
 mod tools;
 mod wait;
+mod webhook;
 
 /// The generated API types and client.
 pub mod proto {
@@ -51,3 +52,4 @@ pub use service::{Service, ServiceBuilder, notice, reason};
 pub use stand_ins::{Disk, Disks, Filesystem, Growth, NODE, PodMood, Provisioner, Resizer};
 pub use tools::{cache, cargo, terraform_plugins, tool, try_tool};
 pub use wait::{PATIENCE, eventually, until};
+pub use webhook::Webhook;

@@ -100,6 +100,12 @@
   resources: [applications]
   verbs: [get]
 {{- end }}
+{{- if (.Values.webhook).enabled }}
+# To learn where its own webhook applies.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations]
+  verbs: [list]
+{{- end }}
 # The UID of kube-system ties the database to this Kubernetes.
 - apiGroups: [""]
   resources: [namespaces]

@@ -6,6 +6,14 @@
 {{- $ingress = append $ingress (dict "ports" (list (dict "port" $port)) "from" $peers) }}
 {{- end }}
 {{- end }}
+{{- /* But no selector can name the API server, and closing its way would fail every changed size. */}}
+{{- if (.Values.webhook).enabled }}
+{{- $rule := dict "ports" (list (dict "port" "webhook")) }}
+{{- with .Values.networkPolicy.webhookFrom }}
+{{- $_ := set $rule "from" . }}
+{{- end }}
+{{- $ingress = append $ingress $rule }}
+{{- end }}
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
 metadata:

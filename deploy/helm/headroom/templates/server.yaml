@@ -11,6 +11,7 @@
 {{- $clientCa = "/etc/headroom/config/client-ca.crt" }}
 {{- end }}
 {{- $tls := ne .Values.tls.source "none" }}
+{{- $webhook := (.Values.webhook).enabled }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -73,6 +74,11 @@ spec:
             - --tls-cert=/etc/headroom/tls/tls.crt
             - --tls-key=/etc/headroom/tls/tls.key
             {{- end }}
+            {{- if $webhook }}
+            - --webhook-listen=0.0.0.0:9443
+            - --webhook-cert=/etc/headroom/webhook/tls.crt
+            - --webhook-key=/etc/headroom/webhook/tls.key
+            {{- end }}
             {{- if eq .Values.auth.mode "none" }}
             - --allow-unauthenticated
             {{- else if not $tls }}
@@ -126,6 +132,9 @@ spec:
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: metrics, containerPort: 9090}
+            {{- if $webhook }}
+            - {name: webhook, containerPort: 9443}
+            {{- end }}
           readinessProbe:
             httpGet: {path: /readyz, port: metrics}
             periodSeconds: 5
@@ -143,6 +152,9 @@ spec:
             {{- if $tls }}
             - {name: tls, mountPath: /etc/headroom/tls, readOnly: true}
             {{- end }}
+            {{- if $webhook }}
+            - {name: webhook, mountPath: /etc/headroom/webhook, readOnly: true}
+            {{- end }}
             {{- with .Values.extraVolumeMounts }}
             {{- toYaml . | nindent 12 }}
             {{- end }}
@@ -153,6 +165,11 @@ spec:
         - name: tls
           secret:
             secretName: {{ include "headroom.grpcSecret" . | quote }}
+        {{- end }}
+        {{- if $webhook }}
+        - name: webhook
+          secret:
+            secretName: {{ include "headroom.webhookSecret" . | quote }}
         {{- end }}
         {{- with .Values.extraVolumes }}
         {{- toYaml . | nindent 8 }}
