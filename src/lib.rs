@@ -19,6 +19,8 @@ mod engine;
 #[cfg(all(test, feature = "server"))]
 mod fuzz;
 #[cfg(feature = "server")]
+mod growth;
+#[cfg(feature = "server")]
 mod grpc;
 #[cfg(feature = "server")]
 mod http_client;
@@ -41,6 +43,7 @@ mod telemetry;
 mod text;
 #[cfg(feature = "server")]
 mod transport;
+mod units;
 #[cfg(feature = "server")]
 mod usage;
 #[cfg(feature = "server")]

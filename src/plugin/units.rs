@@ -2,8 +2,8 @@
 
 use prost_types::Timestamp;
 
-const BINARY: [(&str, i64); 6] =
-    [("Ei", 1 << 60), ("Pi", 1 << 50), ("Ti", 1 << 40), ("Gi", 1 << 30), ("Mi", 1 << 20), ("Ki", 1 << 10)];
+use crate::units::BINARY;
+pub use crate::units::{rounded, span};
 
 /// A size as it was probably written (`1500Gi`, `500G`), or else rounded. Zero means that there is none.
 pub fn size(bytes: i64) -> String {
@@ -13,20 +13,6 @@ pub fn size(bytes: i64) -> String {
     let decimal = [("T", 1_000_000_000_000), ("G", 1_000_000_000), ("M", 1_000_000)];
     let exact = BINARY.iter().chain(&decimal).find(|(_, unit)| bytes % unit == 0 && bytes / unit < 100_000);
     exact.map_or_else(|| rounded(bytes), |(suffix, unit)| format!("{}{suffix}", bytes / unit))
-}
-
-pub fn rounded(bytes: i64) -> String {
-    match BINARY.iter().find(|(_, unit)| bytes >= *unit) {
-        Some((suffix, unit)) => format!("{:.1}{suffix}", bytes as f64 / *unit as f64),
-        None => bytes.to_string(),
-    }
-}
-
-/// In the largest unit that gives at least two of it.
-pub fn span(seconds: i64) -> String {
-    let units = [("y", 365 * 86_400), ("d", 86_400), ("h", 3600), ("m", 60)];
-    let (suffix, unit) = units.into_iter().find(|(_, unit)| seconds >= 2 * unit).unwrap_or(("s", 1));
-    format!("{}{suffix}", seconds.max(0) / unit)
 }
 
 /// From `start` until `end`, or until now.

@@ -1,8 +1,8 @@
 //! What the decision knows of a volume.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 
-use super::Reading;
+use super::{Disk, Reading};
 use crate::resize::size::Size;
 
 #[derive(Clone, Copy, Debug)]
@@ -32,6 +32,12 @@ pub struct Claim<'a> {
     pub reading: Option<&'a Reading>,
 }
 
+impl Claim<'_> {
+    pub(super) fn size(&self) -> Size {
+        self.requested.max(self.capacity)
+    }
+}
+
 /// A plan that changed the volume's disks, or may still.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Growth {
@@ -41,20 +47,6 @@ pub struct Growth {
     pub to: Size,
     /// The [`Grow::usable_before`](super::Grow::usable_before) that was stored with the plan, if a policy made it.
     pub usable_before: Option<Size>,
-}
-
-/// How often a disk can be modified.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Disk {
-    /// Four times in 24 hours, and not while the last modification is being optimized.
-    Ebs,
-    /// At any time.
-    Other,
-}
-
-impl Disk {
-    /// From asking for a size until it can be used.
-    pub const RESIZE_TIME: SignedDuration = SignedDuration::from_mins(5);
 }
 
 /// What leaves a volume less than it wants.

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::Limit;
+use super::{Limit, why::Grounds};
 use crate::resize::size::Size;
 
 /// `why()` puts it in one sentence, with the figures.
@@ -16,6 +16,7 @@ pub struct Decision<'a> {
     /// How many claims in use have no usable figures. The others can still make the volume grow.
     pub claims_without_figures: usize,
     pub warning: Option<Warning>,
+    pub(super) grounds: Grounds,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,7 +64,7 @@ pub struct Grow {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trigger {
     Threshold,
-    /// It would be full before a later resize could finish.
+    /// It would be full within days at its trend, or before a later resize could finish.
     FillingFast,
     Inodes,
 }

@@ -27,8 +27,8 @@ pub struct Settings {
 impl Settings {
     /// The default, and the highest that a policy may set.
     pub const THRESHOLD_PERCENT: u8 = 90;
-    pub const LASTS: SignedDuration = SignedDuration::from_hours(48);
-    pub const MIN_STEP: Step = Step::Percent(5);
+    pub const LASTS: SignedDuration = SignedDuration::from_hours(24);
+    pub const MIN_STEP: Step = Step::Percent(4);
 
     pub fn new(max_size: Size) -> Self {
         Self {

@@ -1,0 +1,53 @@
+//! Whether a claim's figures can be decided on. Figures from before a growth must never cause another.
+
+use jiff::Timestamp;
+
+use super::{Claim, Growth, Hold, Reading};
+
+/// In seconds.
+const OLDEST: i64 = 600;
+/// A kubelet measures a volume every one to two minutes, and Prometheus dates the figures by its scrape.
+const KUBELET_LAG: i64 = 120;
+/// A journal or a log takes up to this much, however small the disk is.
+const FIXED_OVERHEAD: f64 = (128 << 20) as f64;
+
+pub(super) fn trusted<'a>(
+    claim: &Claim<'a>,
+    last: Option<&Growth>,
+    now: Timestamp,
+) -> Result<&'a Reading, Hold> {
+    let whole = |reading: &&Reading| reading.bytes.total() > 0 && claim.capacity.bytes() > 0;
+    let reading = claim.reading.filter(whole).ok_or(Hold::NoFigures)?;
+    if reading.filesystem_bytes as f64 > 1.1 * claim.capacity.bytes() as f64 {
+        return Err(Hold::SharedFilesystem);
+    }
+    let current = now.as_second() - reading.taken.as_second() <= OLDEST
+        && spans(reading, claim, 0.7)
+        && last.is_none_or(|growth| shows(reading, claim, growth));
+    if current { Ok(reading) } else { Err(Hold::StaleFigures) }
+}
+
+fn spans(reading: &Reading, claim: &Claim, share: f64) -> bool {
+    reading.filesystem_bytes as f64 + FIXED_OVERHEAD >= share * claim.capacity.bytes() as f64
+}
+
+fn shows(reading: &Reading, claim: &Claim, growth: &Growth) -> bool {
+    let Some(ended) = growth.ended else { return true };
+    let since = reading.taken.as_second() - ended.as_second();
+    match growth.usable_before {
+        _ if reading.taken < ended => false,
+        // The plan failed, or left this claim as it was.
+        _ if claim.capacity < growth.to => since >= KUBELET_LAG,
+        // Root can write into the reserved blocks, which adds to the used bytes with no growth.
+        Some(before) => {
+            u128::from(reading.bytes.total()) > u128::from(before) + (1 << 20)
+                && (reading.bytes.free > 0 || since >= KUBELET_LAG)
+        }
+        // Someone else asked, so only the filesystem's size can tell. A day later, a small one is just small.
+        None => {
+            reading.filesystem_bytes as f64 >= 0.97 * claim.capacity.bytes() as f64
+                || since >= KUBELET_LAG && spans(reading, claim, 0.92)
+                || since >= 86_400
+        }
+    }
+}

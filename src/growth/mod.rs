@@ -1,0 +1,3 @@
+//! Growth by policy: Headroom asks for a resize itself, before a disk fills.
+
+pub mod decision;
