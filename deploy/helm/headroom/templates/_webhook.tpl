@@ -28,7 +28,7 @@ It must never fail, since under failurePolicy Fail that would refuse an update w
 {{- with rest $parts }}
 {{- $pick := first . | splitList "=" }}
 {{- $key := first $pick | splitList "." | join "'][?'" | printf "[?'%s']" }}
-{{- $items := "(%[1]s.orValue(null) == null ? [] : %[1]s.value()).exists(%[2]s, " }}
+{{- $items := "dyn(dyn(%[1]s.orValue(null)) == null ? [] : dyn(%[1]s.value())).exists(%[2]s, " }}
 {{- $text = print $text (printf $items $new (print "new" $depth)) (printf $items $old (print "old" $depth)) }}
 {{- $new = print "new" $depth }}
 {{- $old = print "old" $depth }}
@@ -39,7 +39,7 @@ It must never fail, since under failurePolicy Fail that would refuse an update w
 {{- $close = print $close "))" }}
 {{- end }}
 {{- end }}
-{{- $text }}[{{ $new }}.orValue('')].exists(applied, [{{ $old }}.orValue('{{ .default | default "" }}')].exists(live,
+{{- $text }}[dyn({{ $new }}.orValue(''))].exists(applied, [dyn({{ $old }}.orValue('{{ .default | default "" }}'))].exists(live,
   [applied, live].all(size, (type(size) == string || type(size) == int) && isQuantity(string(size)))
   && quantity(string(applied)).compareTo(quantity(string(live))) {{ .compare }} 0)){{ $close }}
 {{- end }}
