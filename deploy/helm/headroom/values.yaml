@@ -26,6 +26,16 @@ maxSize: ""
 # Where to read how full volumes are, such as http://prometheus.monitoring:9090. Every viewer can
 # read this, so a URL with a password is refused; pass that one from a Secret in extraEnv.
 prometheusUrl: ""
+# The X-Scope-OrgID for Mimir or Cortex.
+prometheusTenant: ""
+
+# Without a Prometheus: read how full volumes are from the kubelets, with a token that can do nothing else.
+kubeletStats:
+  enabled: false
+  # The CA of the kubelets' certificates in PEM, if it is not the API server's.
+  ca: ""
+  # For kubelets that sign their own certificates.
+  insecureSkipTlsVerify: false
 
 # The text of an owners file, for operators that Headroom does not know. Grant their resources
 # in rbac.extraRules.

@@ -44,3 +44,6 @@ rules:
 {{- $reader := dict "namespace" "kube-system" "kind" "Role" "role" "extension-apiserver-authentication-reader" }}
 {{- include "headroom.binding" (merge (dict "name" (print $name ":client-ca")) $reader $binding) }}
 {{- end }}
+{{- if (.Values.kubeletStats).enabled }}
+{{- include "headroom.kubeletIdentity" . }}
+{{- end }}

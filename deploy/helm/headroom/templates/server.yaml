@@ -5,6 +5,9 @@
 {{- with .Values.sources }}
 {{- $_ := set $files "sources.yaml" . }}
 {{- end }}
+{{- with (.Values.kubeletStats).ca }}
+{{- $_ := set $files "kubelet-ca.crt" . }}
+{{- end }}
 {{- $clientCa := include "headroom.clientCa" . }}
 {{- if eq $clientCa "file" }}
 {{- $_ := set $files "client-ca.crt" .Values.auth.clientCa }}
@@ -32,7 +35,7 @@ spec:
         {{- end }}
       annotations:
         # These are read only at the start, so a change must bring new pods.
-        headroom.io/settings: {{ print .Values.owners .Values.sources .Values.aws.roleArn | sha256sum | quote }}
+        headroom.io/settings: {{ print .Values.owners .Values.sources .Values.aws.roleArn ((.Values.kubeletStats).ca | default "") | sha256sum | quote }}
         {{- with .Values.podAnnotations }}
         {{- toYaml . | nindent 8 }}
         {{- end }}
@@ -90,10 +93,14 @@ spec:
             {{- if .Values.sources }}
             - --sources=/etc/headroom/config/sources.yaml
             {{- end }}
+            {{- if (.Values.kubeletStats).enabled }}
+            {{- include "headroom.kubeletArgs" . | nindent 12 }}
+            {{- end }}
             {{- $optional := dict
               "namespaces" (include "headroom.namespaces" .)
               "max-size" .Values.maxSize
               "prometheus-url" .Values.prometheusUrl
+              "prometheus-tenant" .Values.prometheusTenant
               "token-audience" .Values.auth.tokenAudience }}
             {{- range $flag, $value := $optional }}
             {{- if $value }}
