@@ -36,6 +36,8 @@ mod resize;
 mod serve;
 #[cfg(feature = "server")]
 mod setup;
+#[cfg_attr(not(feature = "server"), allow(dead_code, reason = "the plugin only reads and prints sizes"))]
+mod size;
 #[cfg(feature = "server")]
 mod store;
 #[cfg(feature = "server")]

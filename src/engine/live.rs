@@ -91,7 +91,7 @@ impl outside::Kubernetes for Kubernetes {
     }
 
     fn successor(&self, look: &Look, set: &StatefulSet, recipe: &Recipe) -> Option<Manifest> {
-        Manifest::successor(look.raw_sets.get(&set.meta.name)?, recipe)
+        self.successor_of(set, look.raw_sets.get(&set.meta.name)?, recipe)
     }
 
     async fn survey<T>(

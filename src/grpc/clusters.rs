@@ -152,7 +152,7 @@ impl Service {
     }
 
     /// Up to `most` clusters that follow `after`, in order.
-    async fn walk(
+    pub(super) async fn walk(
         &self,
         only: &str,
         scope: &Scope,

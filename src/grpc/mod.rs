@@ -3,6 +3,7 @@
 mod access;
 mod clusters;
 mod convert;
+mod drift;
 mod named;
 pub mod page;
 pub mod parse;
@@ -34,6 +35,14 @@ pub struct Service {
 }
 
 type Answer<T> = Result<Response<T>, Status>;
+
+impl Service {
+    async fn scope_of_clusters(&self, caller: &Caller, namespace: &str) -> Result<access::Scope, Status> {
+        let all =
+            async { self.intake.require_cache().map(|()| self.intake.kubernetes.cache.namespaces_from("")) };
+        access::scope(caller, Action::ListClusters, namespace, all).await
+    }
+}
 
 #[tonic::async_trait]
 impl StorageService for Service {
@@ -74,10 +83,17 @@ impl StorageService for Service {
         request: Request<proto::ListClustersRequest>,
     ) -> Answer<proto::ListClustersResponse> {
         let (caller, request) = (Caller::of(&request)?, request.into_inner());
-        let all =
-            async { self.intake.require_cache().map(|()| self.intake.kubernetes.cache.namespaces_from("")) };
-        let scope = access::scope(&caller, Action::ListClusters, &request.namespace, all).await?;
+        let scope = self.scope_of_clusters(&caller, &request.namespace).await?;
         Ok(Response::new(self.clusters(request, &scope).await?))
+    }
+
+    async fn list_drift(
+        &self,
+        request: Request<proto::ListDriftRequest>,
+    ) -> Answer<proto::ListDriftResponse> {
+        let (caller, request) = (Caller::of(&request)?, request.into_inner());
+        let scope = self.scope_of_clusters(&caller, &request.namespace).await?;
+        Ok(Response::new(self.drift(request, &scope).await?))
     }
 
     async fn list_plans(

@@ -9,13 +9,21 @@ use serde_json::{Map, Value, json};
 use tokio::time::Instant;
 
 use super::{Error, FIELD_MANAGER, Kubernetes, api::Call, trim::text};
-use crate::resize::sources::writers;
+use crate::resize::{
+    inventory::Kind,
+    sources::{Source, writers},
+};
 
 const APPLY: &str = "application/apply-patch+yaml";
 
 impl Kubernetes {
     /// Sends `patch`, which names the object's version, to the object at `path`.
-    pub(super) async fn patch_as_field_owner(&self, path: &str, patch: Call) -> Result<Value, Error> {
+    pub(super) async fn patch_as_field_owner(
+        &self,
+        path: &str,
+        about: (Kind, &[Source]),
+        mut patch: Call,
+    ) -> Result<Value, Error> {
         let end = Instant::now() + patch.deadline;
         let call = |verb, method, query: &str, body| {
             let deadline = end.saturating_duration_since(Instant::now());
@@ -33,7 +41,17 @@ impl Kubernetes {
 
         // The dry run passes only if what was read before it is still the version that the patch names.
         let live = call("get", Method::GET, "", None).await?;
-        let wanted = dry_run(FIELD_MANAGER, patch.body.clone()).await?;
+        let mut wanted = dry_run(FIELD_MANAGER, patch.body.clone()).await?;
+        if let Some((media_type, body)) = &patch.body
+            && let Some(noted) = self.with_note(about, (&live, &wanted), body).map(|body| (*media_type, body))
+        {
+            // Admission may refuse an annotation that it does not know, and the size matters more.
+            match dry_run(FIELD_MANAGER, Some(noted.clone())).await {
+                Ok(result) => (wanted, patch.body) = (result, Some(noted)),
+                Err(error) if !error.is_definite() => return Err(error),
+                Err(_) => {}
+            }
+        }
         let all: Vec<_> = writers(&live).map(|entry| &entry["fieldsV1"]).collect();
         let share = |entry: &Value, object: &Value| owned(object, &entry["fieldsV1"], &all);
         let owners = writers(&live).filter(|entry| {

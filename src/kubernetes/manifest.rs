@@ -65,6 +65,10 @@ impl Manifest {
         Self(set)
     }
 
+    pub(super) fn as_json_mut(&mut self) -> &mut Value {
+        &mut self.0
+    }
+
     pub fn from_stored(text: &str) -> Option<Self> {
         serde_json::from_str(text).ok().map(Self)
     }

@@ -19,6 +19,7 @@ mod orphans;
 mod probe;
 mod reader;
 mod source_settings;
+mod source_sizes;
 mod trim;
 mod watch;
 mod watch_health;

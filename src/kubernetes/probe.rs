@@ -27,7 +27,7 @@ impl Kubernetes {
         raw: &Value,
         recipe: &Recipe,
     ) -> Sent {
-        let Some(successor) = Manifest::successor(raw, recipe) else { return Sent::Conflict };
+        let Some(successor) = self.successor_of(set, raw, recipe) else { return Sent::Conflict };
         let name = set.meta.name.as_str();
         let (under_alias, under_name, guarded, risk) = tokio::join!(
             self.probe_under_alias(namespace, name, &successor),

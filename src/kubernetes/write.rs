@@ -16,6 +16,7 @@ use crate::resize::{
     inventory::Kind,
     objects::Meta,
     owners::Definition,
+    sources::Source,
     step::{Action, Rejection, ResourcePatch, Sent},
 };
 
@@ -86,8 +87,8 @@ impl Kubernetes {
         let deadline = terms.deadline.map_or(DEADLINE, |deadline| deadline.min(DEADLINE));
         let call =
             Call { verb, method: write.method, path, body: Some((write.media_type, write.body)), deadline };
-        let answer = if !dry_run && changes_applied_size(action) {
-            self.patch_as_field_owner(&object, call).await
+        let answer = if let Some(sources) = sources_of_size(action).filter(|_| !dry_run) {
+            self.patch_as_field_owner(&object, (write.kind, sources), call).await
         } else {
             self.api.call(call).await
         };
@@ -190,15 +191,15 @@ impl Kubernetes {
     }
 }
 
-/// Whether it changes a size, or the pause flag that goes with one, in an object that some tool applies.
-fn changes_applied_size(action: &Action) -> bool {
+/// The tools that apply the object, if there are any and it changes a size or the pause flag that goes with one.
+fn sources_of_size(action: &Action) -> Option<&[Source]> {
     let meta = match action {
         Action::Request { claim, .. } => &claim.meta,
         Action::GrowPv { pv, .. } => &pv.meta,
         Action::Raise(change) | Action::Pause(change) | Action::Unpause(change) => &change.resource.meta,
-        _ => return false,
+        _ => return None,
     };
-    !meta.sources.is_empty()
+    (!meta.sources.is_empty()).then_some(&*meta.sources)
 }
 
 /// A merge patch that applies only to this version of this object.

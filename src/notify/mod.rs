@@ -6,6 +6,8 @@
 mod args;
 mod delivery;
 mod receiver;
+#[cfg(test)]
+mod tests;
 mod wording;
 
 use std::{sync::Arc, time::Duration};

@@ -23,7 +23,7 @@ an operator's kind.
 Exit codes:
   0 done       1 other error   2 bad usage     3 refused     4 unreachable
   5 failed     6 cancelled     7 timed out     8 denied      9 declined
-  130 interrupted";
+  10 drift     130 interrupted";
 
 /// Grow the volumes of stateful workloads
 #[derive(Parser)]
@@ -54,6 +54,8 @@ pub enum Command {
     Plan(ShowPlan),
     /// List plans, newest first
     Plans(Plans),
+    /// List the sizes that Helm, Git or another source still holds although the volume has grown
+    Drift(Drift),
     /// Stop what a plan has not begun
     Cancel(Cancel),
     /// Print the versions of the plugin and the service
@@ -130,6 +132,19 @@ pub struct List {
     /// Order of the clusters
     #[arg(long, value_name = "ORDER", default_value = "name")]
     pub sort_by: Order,
+    /// Leave out the header line
+    #[arg(long)]
+    pub no_headers: bool,
+}
+
+#[derive(Args)]
+pub struct Drift {
+    /// List every namespace that you may see
+    #[arg(short = 'A', long)]
+    pub all_namespaces: bool,
+    /// Label selector, such as team=payments,tier!=dev
+    #[arg(short = 'l', long)]
+    pub selector: Option<String>,
     /// Leave out the header line
     #[arg(long)]
     pub no_headers: bool,

@@ -22,7 +22,14 @@ macro_rules! described {
         })*
     };
 }
-described!(Plan, GetPlanResponse, GetVersionResponse, ListClustersResponse, ListPlansResponse);
+described!(
+    Plan,
+    GetPlanResponse,
+    GetVersionResponse,
+    ListClustersResponse,
+    ListDriftResponse,
+    ListPlansResponse
+);
 
 fn reflect<M: Described>(message: &M) -> Result<DynamicMessage, Failure> {
     static POOL: LazyLock<Option<DescriptorPool>> =

@@ -23,6 +23,7 @@ pub enum Exit {
     TimedOut = 7,
     Denied = 8,
     Declined = 9,
+    Drifted = 10,
     Interrupted = 130,
 }
 
@@ -99,7 +100,7 @@ impl From<Status> for Failure {
             _ => Exit::Error,
         };
         let message = match (status.code(), status.message()) {
-            (Code::Unimplemented, _) => "what answers at that address is not Headroom's gRPC port".to_owned(),
+            (Code::Unimplemented, _) => "what answers at that address is not Headroom's gRPC port, or is a release that lacks this command".to_owned(),
             (code, "") => code.description().to_owned(),
             (_, message) => in_plugin_words(message),
         };

@@ -1,6 +1,6 @@
 //! `kubectl headroom`: asks the service and shows its answers. Every decision is the server's.
 //!
-//! It is built without the `server` feature, so it may use nothing of the crate but `proto` and `text`.
+//! It is built without the `server` feature, so it may use nothing of the crate but `proto`, `size` and `text`.
 
 mod advice;
 mod args;
@@ -9,10 +9,12 @@ mod client;
 mod complete;
 mod connect;
 mod describe;
+mod drift;
 mod encode;
 mod failure;
 mod find_plan;
 mod get;
+mod helm;
 mod list;
 mod name;
 mod output;
@@ -79,6 +81,7 @@ async fn start() -> Result<(), Failure> {
         Command::List(args) => get::get(&mut session, args.into()).await,
         Command::Get(args) => get::get(&mut session, args).await,
         Command::Describe(args) => get::describe(&mut session, args).await,
+        Command::Drift(args) => drift::run(&mut session, args).await,
         Command::Resize(args) => resize::run(&mut session, *args).await,
         Command::Plan(args) => plans::show(&mut session, args).await,
         Command::Plans(args) => plans::list(&mut session, args).await,

@@ -5,6 +5,7 @@
 
 pub mod check;
 pub mod cluster;
+pub mod drift;
 pub mod ebs;
 pub mod history;
 pub mod inventory;
@@ -24,7 +25,7 @@ pub mod plan;
 pub mod reason;
 pub mod resolve;
 pub mod selector;
-pub mod size;
+pub mod size_fields;
 pub mod sources;
 pub mod step;
 pub mod strangers;
@@ -32,3 +33,5 @@ mod time;
 pub mod typed;
 pub mod world;
 mod yaml;
+
+pub(crate) use crate::size;

@@ -16,6 +16,7 @@ use super::Flags;
 use crate::{
     auth::GateLayer,
     grpc::Service,
+    kubernetes::Kubernetes,
     proto::{self, storage_service_server::StorageServiceServer},
     store::Store,
     telemetry::{self, ObserveLayer},
@@ -78,8 +79,8 @@ impl Front {
     }
 }
 
-/// Where the metrics port finds the database, once there is one.
-pub type MetricsStore = Arc<OnceLock<Store>>;
+/// Where the metrics port finds the database and the caches, once they exist.
+pub type MetricsStore = Arc<OnceLock<(Store, Arc<Kubernetes>)>>;
 
 /// Opened before anything is waited for, so that liveness never depends on another system.
 pub async fn open_metrics(address: Option<SocketAddr>) -> anyhow::Result<MetricsStore> {
@@ -91,12 +92,9 @@ pub async fn open_metrics(address: Option<SocketAddr>) -> anyhow::Result<Metrics
         tokio::spawn(telemetry::serve_http(listener, move || {
             let store = store.clone();
             async move {
-                store
-                    .get()?
-                    .gauges()
-                    .await
-                    .inspect_err(|error| tracing::warn!(%error, "no metrics of plans"))
-                    .ok()
+                let (store, kubernetes) = store.get()?;
+                super::drift_gauge::update(&kubernetes.cache).await;
+                store.gauges().await.inspect_err(|error| tracing::warn!(%error, "no metrics of plans")).ok()
             }
         }));
     }

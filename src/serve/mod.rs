@@ -1,5 +1,6 @@
 //! `headroom serve`: starts the parts, connects them, and stops them on a signal.
 
+mod drift_gauge;
 mod flags;
 mod front;
 mod rescue;
@@ -61,7 +62,7 @@ async fn prepare(flags: &Flags) -> anyhow::Result<(Front, Intake)> {
     let metrics = front::open_metrics(flags.metrics_listen).await?;
     let front = Front::prepare(flags).await?;
     let intake = startup::prepare(flags).await?;
-    metrics.get_or_init(|| intake.store.with_own_pool(1));
+    metrics.get_or_init(|| (intake.store.with_own_pool(1), intake.kubernetes.clone()));
     Ok((front, intake))
 }
 

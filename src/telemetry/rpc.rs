@@ -14,8 +14,16 @@ use tracing::{Instrument, Span, field::Empty};
 
 use super::{continue_trace, metrics};
 
-const METHODS: [&str; 7] =
-    ["ResizeVolume", "GetPlan", "ListClusters", "ListPlans", "WatchPlan", "CancelPlan", "GetVersion"];
+const METHODS: [&str; 8] = [
+    "ResizeVolume",
+    "GetPlan",
+    "ListClusters",
+    "ListDrift",
+    "ListPlans",
+    "WatchPlan",
+    "CancelPlan",
+    "GetVersion",
+];
 const CODES: [&str; 17] = [
     "OK",
     "CANCELLED",

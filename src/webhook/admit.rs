@@ -47,6 +47,7 @@ impl Webhook {
             let path = edit.store(ruling, old.as_ref(), &new);
             warnings.extend(path.and_then(|path| about_size(&id, &path, ruling)));
         }
+        edit.note_source(&rulings, &new);
         match asks {
             None => {}
             Some(Err(mistake)) if review.is_create() => {

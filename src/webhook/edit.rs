@@ -8,9 +8,10 @@ use crate::{
     resize::{
         inventory::Object,
         manifests::{Ask, Ruling, WANTED_BY, WANTED_SIZE, write_seals, write_sizes},
-        objects::Field,
         owners::scalar,
         size::Size,
+        size_fields::SizeField,
+        sources::{Note, SOURCE_SIZES, Sizes},
     },
 };
 
@@ -26,7 +27,7 @@ impl<'a> Edit<'a> {
 
     /// Puts the ruling's size in place of the applied one, and gives the path of that field.
     pub fn store(&mut self, ruling: &Ruling, old: Option<&Object>, new: &Object) -> Option<String> {
-        let Field { pointer, path, .. } = place(new, &ruling.volume)?;
+        let SizeField { pointer, path, .. } = place(new, &ruling.volume)?;
         // Some operators compare sizes as text, so the live one keeps its spelling.
         let live = old.and_then(|old| self.review.old_object.pointer(&place(old, &ruling.volume)?.pointer));
         let live =
@@ -41,6 +42,19 @@ impl<'a> Edit<'a> {
             self.annotate(key, Some(GUARD_MARK.into()));
         }
         Some(path)
+    }
+
+    /// Notes the sizes that were applied and not stored, since nothing else would show that the source has them.
+    pub fn note_source(&mut self, rulings: &[Ruling], new: &Object) {
+        let kept = rulings.iter().filter(|ruling| ruling.stored != ruling.applied);
+        let applied: Sizes = kept.filter_map(|it| Some((place(new, &it.volume)?.path, it.applied))).collect();
+        let old = &self.review.old_object["metadata"];
+        if !old["deletionTimestamp"].is_null() {
+            // A new note would be lost with the object, and is no reason to turn an update away.
+            self.annotate(SOURCE_SIZES, old["annotations"][SOURCE_SIZES].as_str().map(Into::into));
+        } else if let Some(note) = Note::for_review(&self.object, &new.meta().sources, &applied) {
+            note.put_on(&mut self.object);
+        }
     }
 
     /// Writes both annotations. A size that someone wrote by hand keeps its spelling, unless a raise joins it.
@@ -85,22 +99,6 @@ impl<'a> Edit<'a> {
 }
 
 /// Where an object holds a volume's size.
-fn place(object: &Object, volume: &str) -> Option<Field> {
-    let field = |pointer: String, path: String| Field { pointer, path, ..Field::default() };
-    match object {
-        Object::StatefulSet(set) => {
-            let index = set.templates.iter().position(|template| template.name == volume)?;
-            Some(field(
-                format!("/spec/volumeClaimTemplates/{index}/spec/resources/requests/storage"),
-                format!("spec.volumeClaimTemplates[{volume}].spec.resources.requests.storage"),
-            ))
-        }
-        Object::Claim(_) => {
-            Some(field("/spec/resources/requests/storage".into(), "spec.resources.requests.storage".into()))
-        }
-        Object::Resource(resource) => {
-            resource.slots.iter().find(|it| it.name == volume)?.field.as_deref().cloned()
-        }
-        _ => None,
-    }
+fn place(object: &Object, volume: &str) -> Option<SizeField> {
+    object.size_fields().into_iter().find(|field| field.volume == volume)
 }

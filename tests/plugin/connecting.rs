@@ -195,3 +195,12 @@ async fn credentials_go_only_to_a_server_that_was_verified() {
         assert!(output.stderr.contains("only over TLS"), "{output:?}");
     }
 }
+
+#[tokio::test]
+async fn the_ca_is_also_found_where_openshift_injects_it() {
+    let (s, authority) = (Scenario::new(HEADROOM).await, Authority::new("service-ca"));
+    let _service = secured(&s, &authority).await;
+    let injected = json!({"data": {"ca.crt": null, "service-ca.crt": authority.pem()}});
+    s.patch("ConfigMap", "headroom-ca", injected).await;
+    Kubectl::forwarding(&s).run("list").await.ok();
+}

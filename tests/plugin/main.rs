@@ -6,6 +6,7 @@ mod advice;
 mod completion;
 mod connecting;
 mod docs;
+mod drift;
 mod faults;
 mod habits;
 mod kubectl;

@@ -73,3 +73,42 @@ tests:
         exp_samples:
           - {labels: '{alertname="HeadroomResizeFailing"}', value: 1}
           - {labels: '{alertname="HeadroomFilesystemNotGrowing"}', value: 1}
+
+  - name: growth, and each condition of a volume with a policy, as two replicas report them
+    interval: 1m
+    input_series:
+      - {series: 'headroom_ready{namespace="h"}', values: 1x30}
+      - {series: 'headroom_plans_grown_last_hour{namespace="h"}', values: 0 1x29}
+      - {series: 'headroom_volume_conditions{namespace="h", pod="a", condition="NEAR_CAP"}', values: 1x30}
+      - {series: 'headroom_volume_conditions{namespace="h", pod="b", condition="NEAR_CAP"}', values: 1x30}
+      - {series: 'headroom_volume_conditions{namespace="h", condition="AT_CAP"}', values: 0x9 1x20}
+      - {series: 'headroom_volume_conditions{namespace="h", condition="BLOCKED"}', values: 0x19 1x10}
+      - {series: 'headroom_volume_conditions{namespace="h", condition="NO_FIGURES"}', values: 9x9 0 10000x19}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 0m, exp_samples: []}
+      - expr: count by (alertname, severity) (ALERTS{alertstate="firing"})
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="HeadroomVolumeGrown", severity="info"}', value: 1}
+          - {labels: '{alertname="HeadroomVolumeNearCap", severity="warning"}', value: 1}
+          - {labels: '{alertname="HeadroomVolumeAtCap", severity="critical"}', value: 1}
+      - expr: count by (alertname) (ALERTS{alertstate="firing", alertname!~"HeadroomVolume.*"})
+        eval_time: 27m
+        exp_samples:
+          - {labels: '{alertname="HeadroomGrowthBlocked"}', value: 1}
+          - {labels: '{alertname="HeadroomNoFigures"}', value: 1}
+
+  - name: a webhook that takes nothing, one that fails now and then, and one that failed once
+    interval: 1m
+    input_series:
+      - {series: 'headroom_ready{namespace="h"}', values: 1x40}
+      - {series: 'headroom_notifications_total{namespace="down", outcome="failed"}', values: 0 5x9 6x9 7x9 8x9}
+      - {series: 'headroom_notifications_total{namespace="down", outcome="delivered"}', values: 3x40}
+      - {series: 'headroom_notifications_total{namespace="flaky", outcome="failed"}', values: 0+1x40}
+      - {series: 'headroom_notifications_total{namespace="flaky", outcome="delivered"}', values: 0+1x40}
+      - {series: 'headroom_notifications_total{namespace="once", outcome="failed"}', values: 0 1x39}
+    promql_expr_test:
+      - expr: count by (alertname, namespace) (count_over_time(ALERTS{alertstate="firing"}[30m]))
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="HeadroomNotificationsFailing", namespace="down"}', value: 1}

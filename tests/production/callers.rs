@@ -18,8 +18,16 @@ use tonic_health::pb::{
 use crate::helm;
 
 pub const AUTH: [&str; 2] = ["--auth", "kubernetes"];
-pub const METHODS: [&str; 7] =
-    ["CancelPlan", "GetPlan", "GetVersion", "ListClusters", "ListPlans", "ResizeVolume", "WatchPlan"];
+pub const METHODS: [&str; 8] = [
+    "CancelPlan",
+    "GetPlan",
+    "GetVersion",
+    "ListClusters",
+    "ListDrift",
+    "ListPlans",
+    "ResizeVolume",
+    "WatchPlan",
+];
 
 pub type Client = StorageServiceClient<InterceptedService<Channel, Header>>;
 
@@ -125,6 +133,10 @@ pub async fn call(client: &Client, method: &str, target: Target<'_>) -> Result<(
         "CancelPlan" => client.cancel_plan(CancelPlanRequest { id, ..Default::default() }).await.map(drop),
         "ListClusters" => {
             client.list_clusters(ListClustersRequest { namespace, ..Default::default() }).await.map(drop)
+        }
+        "ListDrift" => {
+            let request = sandbox::proto::ListDriftRequest { namespace, ..Default::default() };
+            client.list_drift(request).await.map(drop)
         }
         "ListPlans" => {
             client.list_plans(ListPlansRequest { namespace, ..Default::default() }).await.map(drop)

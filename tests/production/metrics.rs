@@ -33,7 +33,7 @@ impl Http {
         self.text().await.lines().find_map(|line| line.strip_prefix(series)?.strip_prefix(' ')?.parse().ok())
     }
 
-    async fn reaches(&self, series: &str, value: f64) {
+    pub async fn reaches(&self, series: &str, value: f64) {
         until(&format!("{series} to be {value}"), || async { self.value(series).await == Some(value) }).await;
     }
 }

@@ -2,7 +2,7 @@
 
 use sandbox::{GI, notice};
 
-use crate::*;
+use crate::{sources_fields::without_source_note, *};
 
 async fn helm_upgrades_after_a_resize(server_side: &str) {
     let s = scenario().await;
@@ -22,7 +22,7 @@ async fn helm_upgrades_after_a_resize(server_side: &str) {
     let plan = service.resize("db", "15Gi").await;
     assert_mentions(notice(&plan, "UPDATE_SOURCE"), &["Helm", "volumeClaimTemplates", "15Gi"]);
     service.succeeded(&plan).await;
-    let after = s.get("sts", "db").await;
+    let after = without_source_note(s.get("sts", "db").await);
     for field in ["labels", "annotations"] {
         assert_eq!(after["metadata"][field], before["metadata"][field]);
     }

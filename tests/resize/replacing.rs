@@ -2,7 +2,7 @@
 
 use sandbox::{GI, Resizer, notice, proto::StepState};
 
-use crate::*;
+use crate::{sources_fields::without_source_note, *};
 
 #[tokio::test]
 async fn claims_grow_first_and_the_set_is_then_orphaned_under_preconditions_and_made_again() {
@@ -50,7 +50,7 @@ async fn the_new_set_differs_from_the_old_in_nothing_but_the_size() {
     let service = s.serve().await;
     service.succeeded(&service.resize("db", "15Gi").await).await;
 
-    let after = s.get("sts", "db").await;
+    let after = without_source_note(s.get("sts", "db").await);
     assert_ne!(after["metadata"]["uid"], before["metadata"]["uid"]);
     let size = "/spec/volumeClaimTemplates/0/spec/resources/requests/storage";
     *before.pointer_mut(size).unwrap() = json!("15Gi");

@@ -10,8 +10,31 @@ use sandbox::{
 
 use crate::*;
 
+/// The object less the one annotation that a resize adds to it, and less the ownership of that.
+pub fn without_source_note(mut object: Value) -> Value {
+    fn remove(from: &mut Value, keys: &[&str]) {
+        let Some(map) = from.as_object_mut() else { return };
+        let is_gone = match (map.get_mut(keys[0]), &keys[1..]) {
+            (None, _) => false,
+            (Some(_), []) => true,
+            (Some(inner), rest) => {
+                let before = inner.clone();
+                remove(inner, rest);
+                *inner != before && [json!({}), json!({".": {}})].contains(inner)
+            }
+        };
+        map.retain(|key, _| !is_gone || key != keys[0]);
+    }
+    remove(&mut object["metadata"], &["annotations", "headroom.io/source-sizes"]);
+    for entry in object["metadata"]["managedFields"].as_array_mut().unwrap() {
+        remove(entry, &["fieldsV1", "f:metadata", "f:annotations", "f:headroom.io/source-sizes"]);
+    }
+    object
+}
+
 /// Who owns what, apart from the status.
 fn managers(object: &Value) -> Vec<String> {
+    let object = without_source_note(object.clone());
     let entries = object["metadata"]["managedFields"].as_array().unwrap().iter();
     let entries = entries.filter(|entry| entry["subresource"].is_null());
     let mut found =

@@ -86,3 +86,20 @@ async fn it_lists_a_plan_whose_failure_and_notice_it_has_never_heard_of() {
     );
     assert_eq!(shown.claims, new.plan(&plan.id).await.claims);
 }
+
+#[tokio::test]
+async fn the_end_of_its_own_plan_is_queued_for_the_webhook() {
+    let s = scenario().await;
+    s.claim(Claim::new("own", "10Gi")).await;
+    let webhook = format!("http://{}", s.sandbox.closed_port);
+    s.service().args(&["--notify-url", &webhook, "--notify-format", "slack"]).start().await.kill();
+
+    let old = first_release(&s).start().await;
+    let plan = old.succeeded(&old.resize("own", "15Gi").await).await;
+
+    let queued = sqlx::query_as(
+        "SELECT type, volumes -> 0 ->> 'planId', (volumes -> 0 ->> 'targetBytes')::bigint FROM outbox",
+    );
+    let queued: Vec<(String, String, i64)> = queued.fetch_all(&mut s.database().await).await.unwrap();
+    assert_eq!(queued, [("grown".into(), plan.id, 15 * GI)]);
+}

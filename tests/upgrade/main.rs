@@ -3,6 +3,9 @@
 //! It compiles 0.1.0 the first time, so `cargo test` leaves it out: run `cargo test --test upgrade`.
 
 mod beside;
+mod chart;
+#[path = "../production/gitops_stage.rs"]
+mod gitops_stage;
 mod in_flight;
 mod release;
 

@@ -53,3 +53,20 @@ fn build_once() -> PathBuf {
     fs::remove_dir_all(source).unwrap();
     binary
 }
+
+/// Unpacks its chart, and gives the directory.
+pub fn first_chart(s: &sandbox::Scenario) -> String {
+    let (archive, chart) = (s.file("first/chart.tar", ""), "deploy/helm/headroom");
+    run(Command::new("git").args([
+        "-C",
+        env!("CARGO_MANIFEST_DIR"),
+        "archive",
+        COMMIT,
+        "--output",
+        &archive,
+        chart,
+    ]));
+    let directory = Path::new(&archive).parent().unwrap();
+    run(Command::new("tar").args(["-xf", &archive]).current_dir(directory));
+    directory.join(chart).display().to_string()
+}

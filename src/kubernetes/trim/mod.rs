@@ -20,21 +20,26 @@ use crate::resize::{
     inventory::{Kind, Object},
     objects::Meta,
     owners::Owners,
-    sources::Sources,
+    sources::{Held, Sizes, Sources},
 };
 
 /// `None` for an object that no resize cares about.
 pub fn object(kind: Kind, raw: &Value, owners: &Owners, sources: &Sources) -> Option<Object> {
+    let applied = |meta: Meta| {
+        let sources = sources.of(raw);
+        let held = Held::of(raw, &sources, |manifest| sizes(kind, manifest, owners)).map(Box::new);
+        Meta { sources, held, ..meta }
+    };
     Some(match kind {
         Kind::StatefulSet => {
             let mut set = sets::stateful_set(raw);
-            set.meta.sources = sources.of(raw);
+            set.meta = applied(set.meta);
             set.into()
         }
         Kind::Claim => {
             let mut claim = storage::claim(raw);
             claim.set_aside = owners.has_set_aside(&claim.meta, &raw["metadata"]["annotations"]);
-            claim.meta.sources = sources.of(raw);
+            claim.meta = applied(claim.meta);
             claim.into()
         }
         Kind::Pod => pods::pod(raw)?.into(),
@@ -43,14 +48,19 @@ pub fn object(kind: Kind, raw: &Value, owners: &Owners, sources: &Sources) -> Op
         Kind::LimitRange => limits::limit_range(raw)?.into(),
         Kind::PersistentVolume => {
             let mut pv = storage::persistent_volume(raw);
-            pv.meta.sources = sources.of(raw);
+            pv.meta = applied(pv.meta);
             pv.into()
         }
         Kind::StorageClass => storage::storage_class(raw).into(),
-        Kind::Resource(index) => {
-            owners.get(index)?.read(Meta { sources: sources.of(raw), ..meta(raw) }, raw).into()
-        }
+        Kind::Resource(index) => owners.get(index)?.read(applied(meta(raw)), raw).into(),
     })
+}
+
+/// The sizes in an object or a manifest.
+pub fn sizes(kind: Kind, raw: &Value, owners: &Owners) -> Sizes {
+    let fields =
+        object(kind, raw, owners, &Sources::default()).map(|it| it.size_fields()).unwrap_or_default();
+    fields.into_iter().map(|field| (field.path, field.size)).collect()
 }
 
 /// The namespace that an object is filed under. An Event about a PV is in `default`, and is filed with the PV.

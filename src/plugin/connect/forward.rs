@@ -97,10 +97,9 @@ impl Forward {
                 self.target.headroom_namespace
             )
         };
-        let ca = map
-            .data
-            .unwrap_or_default()
-            .remove("ca.crt")
+        // The second is where OpenShift puts its service CA.
+        let mut data = map.data.unwrap_or_default();
+        let ca = (data.remove("ca.crt").or_else(|| data.remove("service-ca.crt")))
             .ok_or_else(|| Failure::new(Exit::Error, missing()))?;
         Ok(Some(ca.into_bytes()))
     }

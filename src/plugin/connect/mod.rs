@@ -119,6 +119,14 @@ pub async fn prepare(target: &Target) -> Result<(Dialer, String), Failure> {
     Ok((Dialer { route, ca, server_name, identity, verified: false }, namespace))
 }
 
+/// A client for Kubernetes itself, as the user.
+pub async fn kubernetes(target: &Target) -> Result<kube::Client, Failure> {
+    let config = kubeconfig::load(target).await?;
+    let config =
+        config.ok_or_else(|| Failure::new(Exit::Usage, "found no kubeconfig with a current context"))?;
+    Credentials::obtain(config).await?.kubernetes().await
+}
+
 fn address(server: &str, has_ca: bool) -> Result<(String, u16), Failure> {
     let bad = |why: &str| Failure::new(Exit::Usage, format!("--server {server}: {why}"));
     let rest = match server.split_once("://") {

@@ -13,6 +13,6 @@ mod wanted;
 pub use self::{
     asks::{Ask, asks},
     cover::{Cover, Hook},
-    rule::{Need, Ruling, is_owner, need_of, rulings},
+    rule::{Need, Ruling, grown_size, is_owner, need_of, rulings},
     wanted::{Key, MAY_SHRINK, Seal, WANTED_BY, WANTED_SIZE, Wish, write_seals, write_sizes},
 };

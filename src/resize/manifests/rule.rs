@@ -79,7 +79,7 @@ fn asked_of(member: &Member) -> Size {
 
 /// The size that a volume has been grown to. One replica that was grown alone does not count, and nor
 /// does a request that no disk has reached, which may be a typo.
-fn grown_size(members: &[Member]) -> Option<Size> {
+pub fn grown_size(members: &[Member]) -> Option<Size> {
     let bound = || members.iter().filter(|member| member.is_bound());
     let reached = |member: &Member| asked_of(member).min(member.disk_size());
     let in_use = bound().filter(|member| member.needed).map(reached).min();

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 pub use crate::resize::sources::Keeping;
 use crate::resize::{
     labels::Labels,
-    sources::{Effect, NextApply, Source},
+    sources::{Effect, Held, NextApply, Source},
 };
 
 /// A `resourceVersion`. Within one kind they are decimal numbers that only rise.
@@ -36,6 +36,9 @@ pub struct Meta {
     /// The tools that apply it, outermost first. A saved copy has none: only a live object is judged by them.
     #[serde(skip)]
     pub sources: Box<[Source]>,
+    /// The sizes that those tools last applied, where the object does not show them.
+    #[serde(skip)]
+    pub held: Option<Box<Held>>,
     /// Set only in the copies that 0.1.0 saved.
     #[serde(rename = "source")]
     pub stored_source: Option<StoredSource>,

@@ -178,6 +178,7 @@ sources:
       - annotation: meta.helm.sh/release-name
       - {label: app.kubernetes.io/managed-by, value: Helm}
       - manager: helm
+    named_by: [{annotation: meta.helm.sh/release-namespace}, {annotation: meta.helm.sh/release-name}]
     next_apply: *plain
     place: in the release's values
     suspend: hold off upgrades

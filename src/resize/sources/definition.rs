@@ -13,6 +13,9 @@ pub struct Definition {
     /// An object with any of these is this tool's.
     #[serde(default)]
     pub marks: Vec<Mark>,
+    /// The values of these, joined by slashes, name the release that an object is part of.
+    #[serde(default)]
+    pub named_by: Vec<Mark>,
     /// It stands for whatever applies an object server-side and has no definition.
     #[serde(default)]
     pub fallback: bool,
@@ -123,6 +126,11 @@ impl Settings {
 }
 
 impl Definition {
+    pub(super) fn release_of(&self, object: &Value) -> Option<String> {
+        let parts: Option<Vec<_>> = self.named_by.iter().map(|mark| mark.read(object).as_str()).collect();
+        Some(parts?.join("/")).filter(|name| !name.is_empty())
+    }
+
     /// Finds what the types cannot: settings that contradict each other or could never match.
     pub(super) fn validate(&self) -> Result<(), String> {
         if self.name.trim().is_empty() {

@@ -3,6 +3,7 @@
 //! [`super::next_apply`] draws the conclusions.
 
 mod definition;
+mod held;
 mod mark;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use serde_saphyr::Spanned;
 
 pub use self::{
     definition::{Definition, Effect, NextApply},
+    held::{Held, Note, SOURCE_SIZES, Sizes},
     mark::writers,
 };
 use super::yaml;
@@ -34,6 +36,8 @@ pub struct Source {
     pub definition: Arc<Definition>,
     /// The `namespace/name` of its settings object or, for the fallback, its field manager.
     instance: Option<Box<str>>,
+    /// What the marks of `named_by` say.
+    release: Option<Box<str>>,
     pub force: Force,
     /// The tool's own field manager is on the object, so the marks are no copies that an operator made.
     pub has_written: bool,
@@ -112,10 +116,16 @@ impl Source {
         Self {
             definition: definition.clone(),
             instance: settings.and_then(|settings| settings.named_by(object)).map(Into::into),
+            release: definition.release_of(object).map(Into::into),
             force: first_on(&definition.deletes_if, object).map_or(otherwise, Force::OnObject),
             has_written: writers(object)
                 .any(|entry| definition.marks.iter().any(|mark| mark.is_manager_of(entry))),
         }
+    }
+
+    /// The release, application or field manager, if the object tells.
+    pub fn name(&self) -> Option<&str> {
+        self.instance.as_deref().or(self.release.as_deref())
     }
 
     /// The API path of its settings object, while only that can tell whether it forces.

@@ -49,6 +49,49 @@ groups:
         annotations:
           summary: A plan failed in the last hour.
           description: Its volume may not have grown. The plan's error says why.
+      - alert: HeadroomVolumeGrown
+        expr: max by (namespace) (headroom_plans_grown_last_hour) > 0
+        labels: {severity: info}
+        annotations:
+          summary: A volume has grown in the last hour.
+          description: Nothing needs doing. Its plan says who asked, and why.
+      - alert: HeadroomVolumeNearCap
+        expr: max by (namespace) (headroom_volume_conditions{condition="NEAR_CAP"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A volume is near its policy's cap.
+          description: Raise the cap, or free space. The Event NearCap names the volume.
+      - alert: HeadroomVolumeAtCap
+        expr: max by (namespace) (headroom_volume_conditions{condition="AT_CAP"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A cap, a quota or a budget keeps a volume from growing.
+          description: The volume may fill. The Event AtCap names it, and the limit to raise.
+      - alert: HeadroomGrowthBlocked
+        expr: max by (namespace) (headroom_volume_conditions{condition="BLOCKED"}) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A volume needs to grow, and Headroom's checks refuse that.
+          description: The volume may fill. The Event GrowthBlocked names it, and quotes the refusal.
+      - alert: HeadroomNoFigures
+        expr: max by (namespace) (headroom_volume_conditions{condition="NO_FIGURES"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A volume with a policy has had no usage figures for 15 minutes.
+          description: It will not be grown until they return. The Event NoFigures says why they are missing.
+      - alert: HeadroomNotificationsFailing
+        expr: >-
+          sum by (namespace) (increase(headroom_notifications_total{outcome="failed"}[15m])) > 0
+          unless sum by (namespace) (increase(headroom_notifications_total{outcome="delivered"}[15m])) > 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: The outgoing webhook has taken no notification for 20 minutes.
+          description: The log has its answer. Notifications are kept for a day.
       - alert: HeadroomPlansNotPickedUp
         expr: max by (namespace) (headroom_overdue_seconds) > 5 * 60
         labels: {severity: warning}
