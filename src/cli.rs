@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::Parser;
 
-use crate::{admin, serve, setup};
+use crate::{admin, growth, serve, setup};
 
 /// Grows the volumes of stateful workloads on Kubernetes
 #[derive(Parser)]
@@ -15,6 +15,9 @@ enum Command {
     Serve(Box<serve::Flags>),
     /// Rescue a plan through the database
     Admin(admin::Admin),
+    /// Print manifests for growth policies
+    #[command(subcommand)]
+    Policies(growth::PoliciesCommand),
     /// Make the password and certificates that the chart is missing; its Job runs this
     Setup(setup::Setup),
 }
@@ -32,6 +35,7 @@ pub fn server_main() -> ExitCode {
             |runtime| match command {
                 Command::Serve(flags) => runtime.block_on(serve::run(*flags)),
                 Command::Admin(admin) => runtime.block_on(admin::run(admin)),
+                Command::Policies(command) => runtime.block_on(command.run()),
                 Command::Setup(args) => runtime.block_on(setup::run(args)),
             },
         );

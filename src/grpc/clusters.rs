@@ -6,6 +6,7 @@ use super::{
     Service,
     access::Scope,
     convert,
+    growth::add_growth,
     named::Name,
     page::{self, Query},
     parse,
@@ -136,12 +137,14 @@ impl Service {
             Some(mode) => check::obstacle(cluster, volume, mode, &self.intake.policy),
             None => Some(intake::disabled()),
         };
+        let outlooks = self.growth.outlooks();
         let clusters = found.iter().map(|cluster| {
             let mut shown =
                 convert::cluster(cluster, &plans.remove(&cluster.id).unwrap_or_default(), why_not);
             if let Ok(usage) = &usage {
                 add_usage(&mut shown, usage);
             }
+            add_growth(&mut shown, &cluster.id, &outlooks, &self.intake.policy.prices);
             shown
         });
         Ok(proto::ListClustersResponse {

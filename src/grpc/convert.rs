@@ -25,7 +25,7 @@ pub fn state_of(number: i32) -> Option<State> {
     STATES.iter().find(|&&(_, shown)| i32::from(shown) == number).map(|&(state, _)| state)
 }
 
-fn time(time: Timestamp) -> prost_types::Timestamp {
+pub fn time(time: Timestamp) -> prost_types::Timestamp {
     prost_types::Timestamp { seconds: time.as_second(), nanos: time.subsec_microsecond() * 1000 }
 }
 
@@ -163,6 +163,7 @@ pub fn cluster(
             drifted: volume.is_drifted(),
             resizable: why_not.is_none(),
             why_not,
+            growth: None,
             active_plan_id: (plans.iter().find(|(name, _)| *name == volume.name))
                 .map_or_else(String::new, |(_, id)| id.to_string()),
         }

@@ -4,6 +4,7 @@ mod access;
 mod clusters;
 mod convert;
 mod drift;
+mod growth;
 mod named;
 pub mod page;
 pub mod parse;
@@ -20,6 +21,7 @@ use tonic::{Request, Response, Status};
 use crate::{
     auth::{Action, Caller},
     engine::intake::Intake,
+    growth::Controller,
     kubernetes::for_a_caller,
     proto::{self, storage_service_server::StorageService},
     resize::reason::Refusal,
@@ -30,6 +32,7 @@ use crate::{
 pub struct Service {
     pub intake: Arc<Intake>,
     pub usage: Arc<Usage>,
+    pub growth: Arc<Controller>,
     /// Ends the streams, which would otherwise keep the server from stopping.
     pub stop: CancellationToken,
 }

@@ -16,6 +16,7 @@ mod field_owner;
 mod live;
 mod manifest;
 mod orphans;
+mod policies;
 mod probe;
 mod reader;
 mod source_settings;

@@ -29,7 +29,7 @@ const NAMESPACED: [Kind; 6] =
     [Kind::StatefulSet, Kind::Claim, Kind::Pod, Kind::Warning, Kind::Quota, Kind::LimitRange];
 const GLOBAL: [Kind; 2] = [Kind::PersistentVolume, Kind::StorageClass];
 /// The API server ends each watch after this long, so one that carries nothing for longer is dead.
-const WATCH_SECONDS: u32 = READ_DEADLINE.as_secs() as u32 - 10;
+pub(super) const WATCH_SECONDS: u32 = READ_DEADLINE.as_secs() as u32 - 10;
 
 impl Kubernetes {
     /// A kind whose cache is going stale because its watch has been down for some time.

@@ -48,6 +48,8 @@ pub enum Command {
     Get(Get),
     /// Show a cluster with its claims and latest plans, or with "describe plan" one plan
     Describe(List),
+    /// Show each volume's policy, its next growth, when, why and the cost
+    Growth(List),
     /// Show what growing a volume would do, ask, and do it
     Resize(Box<Resize>),
     /// Show one plan or a cluster's latest, or follow it

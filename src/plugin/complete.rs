@@ -111,7 +111,7 @@ impl Line {
                 .collect());
         }
         Ok(match (self.command.get_name(), self.positionals.as_slice()) {
-            ("resize" | "plans" | "list" | "get" | "describe", []) => {
+            ("resize" | "plans" | "list" | "get" | "describe" | "growth", []) => {
                 let clusters = self.clusters(false).await?;
                 match partial.split_once('/') {
                     Some((kind, _)) => {

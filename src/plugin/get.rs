@@ -1,11 +1,11 @@
-//! `kubectl headroom list`, `get` and `describe`, which take clusters and plans alike.
+//! `kubectl headroom list`, `get` and `describe`, which take clusters and plans alike, and `growth`.
 
 use super::{
     advice,
     args::{Get, List, Order, Output, Plans, ShowPlan},
     describe, encode,
     failure::{Exit, Failure},
-    list,
+    growth, list,
     name::{self, Name},
     plans,
     screen::Screen,
@@ -77,10 +77,22 @@ pub async fn describe(session: &mut Session, args: List) -> Result<(), Failure> 
             ),
             list::table(&screen, std::slice::from_ref(cluster), &args, true),
             describe::section("Cannot be resized:", obstacles),
+            describe::paragraphs(cluster.volumes.iter().map(|volume| growth::details(&screen, volume))),
             describe::section("Latest plans:", plans.into_iter()),
         ]);
     }
     screen.result(&describe::paragraphs(parts))
+}
+
+pub async fn growth(session: &mut Session, args: List) -> Result<(), Failure> {
+    let Subject::Clusters(listing) = subject(session, &args, "growth").await? else {
+        return Err(Failure::new(Exit::Usage, "growth takes the names of clusters, not plans"));
+    };
+    if session.output.is_for_programs() || listing.clusters.is_empty() {
+        return list::print(session, &listing, &args);
+    }
+    let screen = Screen::stdout();
+    screen.result(&growth::overview(&screen, &encode::escaped(&listing)?.clusters, &args))
 }
 
 async fn subject(session: &mut Session, args: &List, command: &str) -> Result<Subject, Failure> {

@@ -6,6 +6,7 @@ use super::{
     args::{List, Output},
     encode,
     failure::Failure,
+    growth,
     name::Name,
     screen::Screen,
     session::Session,
@@ -45,6 +46,10 @@ pub fn table(screen: &Screen, clusters: &[Cluster], args: &List, wide: bool) -> 
         false => &["NAME", "VOLUME", "CLAIMS", "SIZE"],
     });
     header.extend(["USAGE", "FULL-IN", "STATUS"]);
+    let has_policies = clusters.iter().flat_map(|it| &it.volumes).any(|volume| volume.growth.is_some());
+    if has_policies {
+        header.extend(["POLICY", "GROWTH"]);
+    }
 
     let (no_volume, no_claim) = ([Volume::default()], [Claim::default()]);
     let mut rows = Vec::new();
@@ -56,7 +61,11 @@ pub fn table(screen: &Screen, clusters: &[Cluster], args: &List, wide: bool) -> 
                 row.push(cluster.name.clone());
                 match claims {
                     [claim] if wide => row.extend(claim_cells(cluster, volume, claim)),
-                    _ => row.extend([volume.name.clone(), volume.claims.len().to_string(), sizes(volume)]),
+                    _ => row.extend([
+                        volume.name.clone(),
+                        volume.claims.len().to_string(),
+                        volume.capacities(),
+                    ]),
                 }
                 let usages = || claims.iter().filter_map(|claim| claim.usage.as_ref());
                 let fullest = usages().filter_map(percent).max();
@@ -64,6 +73,9 @@ pub fn table(screen: &Screen, clusters: &[Cluster], args: &List, wide: bool) -> 
                 row.push(fullest.map(|full| usage_bar(screen, full)).unwrap_or_default());
                 row.push(soonest.map(units::span).unwrap_or_default());
                 row.push(status(volume));
+                if has_policies {
+                    row.extend(growth::cells(volume));
+                }
                 row.iter_mut().filter(|cell| cell.is_empty()).for_each(|cell| cell.push('-'));
                 rows.push((alarm(fullest), row));
             }
@@ -83,15 +95,6 @@ fn claim_cells(cluster: &Cluster, volume: &Volume, claim: &Claim) -> [String; 8]
         units::size(claim.capacity_bytes),
         claim.usage.map(|usage| units::rounded(usage.used_bytes)).unwrap_or_default(),
     ]
-}
-
-/// What the workload really has: the capacity, or the range of them.
-fn sizes(volume: &Volume) -> String {
-    let capacities = || volume.claims.iter().map(|claim| claim.capacity_bytes).filter(|&bytes| bytes > 0);
-    match (capacities().min(), capacities().max()) {
-        (Some(least), Some(most)) if least < most => format!("{}-{}", units::size(least), units::size(most)),
-        (least, _) => units::size(least.unwrap_or_default()),
-    }
 }
 
 fn percent(usage: &Usage) -> Option<usize> {

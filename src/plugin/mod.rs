@@ -14,6 +14,7 @@ mod encode;
 mod failure;
 mod find_plan;
 mod get;
+mod growth;
 mod helm;
 mod list;
 mod name;
@@ -82,6 +83,7 @@ async fn start() -> Result<(), Failure> {
         Command::Get(args) => get::get(&mut session, args).await,
         Command::Describe(args) => get::describe(&mut session, args).await,
         Command::Drift(args) => drift::run(&mut session, args).await,
+        Command::Growth(args) => get::growth(&mut session, args).await,
         Command::Resize(args) => resize::run(&mut session, *args).await,
         Command::Plan(args) => plans::show(&mut session, args).await,
         Command::Plans(args) => plans::list(&mut session, args).await,

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::{
     cluster::Member,
     ebs::DiskId,
-    objects::{Backing, Operation, Problem, ResizeStatus, Warning},
+    objects::{Autoscaler, Backing, Operation, Problem, ResizeStatus, Warning},
     size::Size,
 };
 
@@ -49,6 +49,24 @@ impl Member {
                 Some(format!("StorageClass {class} of claim {name} does not set allowVolumeExpansion"))
             }
         }
+    }
+
+    /// Which other tool grows this claim, and how to take it over.
+    pub fn other_autoscaler(&self) -> Option<String> {
+        let (tool, way_out) = match self.claim.autoscaler? {
+            Autoscaler::PvcAutoresizer => {
+                ("pvc-autoresizer", "annotate the StorageClass with resize.topolvm.io/enabled=false")
+            }
+            Autoscaler::Gardener => ("Gardener's pvc-autoscaler", "remove its annotations from the claims"),
+            Autoscaler::DevOpsNirvana => (
+                "Kubernetes Volume Autoscaler",
+                "annotate the claims with volume.autoscaler.kubernetes.io/ignore=true",
+            ),
+        };
+        Some(format!(
+            "Claim {} is annotated for {tool}, so Headroom stands aside; to move over, stop that tool and {way_out}.",
+            self.name()
+        ))
     }
 
     /// The disk's size as Kubernetes knows it.

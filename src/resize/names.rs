@@ -42,7 +42,7 @@ impl fmt::Display for ClusterRef {
 }
 
 /// Names a volume of a cluster.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct VolumeRef {
     pub cluster: ClusterRef,
     pub volume: String,

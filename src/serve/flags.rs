@@ -73,6 +73,10 @@ pub struct Flags {
     #[arg(long, env = "HEADROOM_PLAN_RETENTION", default_value = "90d", value_name = "DURATION", value_parser = between(1, 100 * 365 * 86_400))]
     pub plan_retention: Duration,
 
+    /// How often to judge the volumes that have a growth policy
+    #[arg(long, env = "HEADROOM_GROWTH_INTERVAL", default_value = "30s", value_name = "DURATION", value_parser = between(1, 3600))]
+    pub growth_interval: Duration,
+
     /// The most requests in flight to the API server, not counting watches; calls get half at most
     #[arg(long, env = "HEADROOM_KUBERNETES_CONCURRENCY", default_value_t = 64, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
     pub kubernetes_concurrency: u16,

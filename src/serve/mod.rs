@@ -25,6 +25,7 @@ use crate::{
         intake::Intake,
         worker::{self, Pool},
     },
+    growth::Controller,
     grpc::Service,
     notify::Notifier,
     proto::storage_service_server::SERVICE_NAME,
@@ -96,6 +97,8 @@ async fn serve(
     if flags.replace_statefulsets && flags.workers > 0 {
         tokio::spawn(rescue::run(background.clone(), intake.kubernetes.clone(), flags.lease * 2));
     }
+    let growth = Arc::new(Controller::new(intake.clone(), usage.clone(), notifier, flags.growth_interval));
+    tokio::spawn(stop.clone().run_until_cancelled_owned(growth.clone().run()));
     let pool = Pool {
         store: background,
         kubernetes: intake.kubernetes.clone(),
@@ -110,7 +113,7 @@ async fn serve(
     let workers = tokio::spawn(Arc::new(pool).run());
 
     let served = tokio::select! {
-        served = front.serve(listener, Service { intake, usage, stop: stop.clone() }, health_service) => served,
+        served = front.serve(listener, Service { intake, usage, growth, stop: stop.clone() }, health_service) => served,
         () = async { stop.cancelled().await; sleep(DRAIN).await } => Ok(()),
     };
     stop.cancel();
@@ -137,7 +140,7 @@ async fn housekeep(store: Store, intake: Arc<Intake>, health: HealthReporter, re
     };
     let prune = async {
         loop {
-            if let Err(error) = store.prune(retention).await {
+            if let Err(error) = store.prune(retention).await.and(store.prune_growths().await) {
                 tracing::warn!(%error, "cannot delete old plans");
             }
             sleep((retention / 4).min(Duration::from_secs(3600))).await;

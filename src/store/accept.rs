@@ -4,8 +4,9 @@ use jiff::Timestamp;
 use sqlx::{FromRow, PgExecutor, Row, types::Json};
 
 use super::{
-    BEGIN, Error, Store, Stored, ending,
+    BEGIN, Error, Grant, Store, Stored, ending,
     format::{own_format, write_progress},
+    growths,
     row::columns,
     run,
 };
@@ -31,6 +32,8 @@ pub struct Admission<'a> {
     pub budget: &'a Budget,
     /// As read before the budget, so that a plan which has ended since still counts.
     pub reserved: &'a [Reservation],
+    /// Set where a policy asks.
+    pub grant: Option<&'a Grant>,
     pub traceparent: Option<String>,
 }
 
@@ -97,7 +100,7 @@ impl Store {
 
     async fn commit(
         &self,
-        Admission { plan, key, replaces, budget, reserved, traceparent }: Admission<'_>,
+        Admission { plan, key, replaces, budget, reserved, grant, traceparent }: Admission<'_>,
     ) -> sqlx::Result<Accepted> {
         let (id, cluster) = (PlanId::new_v4(), &plan.intent.cluster);
         let mut transaction = self.pool.begin_with(BEGIN).await?;
@@ -163,6 +166,11 @@ impl Store {
             .await?;
         if let Some(key) = key
             && !remember(&mut *transaction, key, id).await?
+        {
+            return Ok(Accepted::Raced);
+        }
+        if let Some(grant) = grant
+            && !growths::enter(&mut transaction, &stored.plan, grant).await?
         {
             return Ok(Accepted::Raced);
         }

@@ -7,6 +7,7 @@ mod connect;
 mod ending;
 mod format;
 mod gauges;
+mod growths;
 mod leases;
 mod lookups;
 mod outbox;
@@ -24,6 +25,7 @@ use std::{
 pub use self::{
     accept::{Accepted, Admission, RequestKey},
     conditions::{Present, Repeats},
+    growths::{Grant, Ledger, PastPlan},
     leases::{Lease, Leased, Reach, Record, Recorded, Release},
     outbox::Folding,
     read::{PlanFilter, PlanSubject},

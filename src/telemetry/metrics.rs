@@ -1,6 +1,10 @@
 //! The Prometheus metrics. Every label comes from a closed set, never from a caller or an object.
 
-use std::{fmt, sync::LazyLock, time::Duration};
+use std::{
+    fmt,
+    sync::{LazyLock, atomic::AtomicU64},
+    time::Duration,
+};
 
 use prometheus_client::{
     encoding::text::{encode_eof, encode_registry},
@@ -68,6 +72,8 @@ struct Metrics {
     reviews: Family<Labels<1>, Counter>,
     review_seconds: Family<Labels<1>, Histogram>,
     ready: Gauge,
+    growth_passes: Counter,
+    growth_pass_seconds: Gauge<f64, AtomicU64>,
     notifications: Family<Labels<1>, Counter>,
     /// A family, so that the series is absent until the caches have filled.
     source_drift: Family<Labels<1>, Gauge>,
@@ -86,6 +92,8 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         reviews: Family::default(),
         review_seconds: Family::new_with_constructor(histogram),
         ready: Gauge::default(),
+        growth_passes: Counter::default(),
+        growth_pass_seconds: Gauge::default(),
         notifications: Family::default(),
         source_drift: Family::default(),
         certificate_expiry: Family::default(),
@@ -112,6 +120,12 @@ static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
     );
     registry.register("webhook_reviews", "Admission reviews that were answered", m.reviews.clone());
     registry.register("webhook_review_duration_seconds", "Time that those took", m.review_seconds.clone());
+    registry.register("growth_passes", "Whole passes over the growth policies", m.growth_passes.clone());
+    registry.register(
+        "growth_pass_duration_seconds",
+        "Time that the last one took",
+        m.growth_pass_seconds.clone(),
+    );
     registry.register(
         "ready",
         "1 while Postgres takes writes and the caches follow Kubernetes",
@@ -152,6 +166,11 @@ pub fn set_source_drift(certain: i64, uncertain: i64) {
 pub fn review_answered(outcome: &'static str, took: Duration) {
     METRICS.reviews.get_or_create(&[("outcome", outcome)]).inc();
     METRICS.review_seconds.get_or_create(&[("outcome", outcome)]).observe(took.as_secs_f64());
+}
+
+pub fn growth_pass(took: Duration) {
+    METRICS.growth_pass_seconds.set(took.as_secs_f64());
+    METRICS.growth_passes.inc();
 }
 
 /// Sets what `/readyz` answers.

@@ -18,8 +18,8 @@ use tracing_subscriber::{Layer, filter::filter_fn, layer::SubscriberExt};
 pub use self::{
     http::serve_http,
     metrics::{
-        Delivery, Outcome, PlanGauges, System, count_notifications, review_answered, set_certificate_expiry,
-        set_ready, set_source_drift,
+        Delivery, Outcome, PlanGauges, System, count_notifications, growth_pass, review_answered,
+        set_certificate_expiry, set_ready, set_source_drift,
     },
     rpc::{ObserveLayer, storage_method},
     traces::{continue_trace, traceparent},

@@ -1,109 +1,22 @@
 //! Usage from a real Prometheus, which is given the kubelets' series through remote write.
 
-use std::collections::BTreeMap;
-
-use prost::Message;
 use sandbox::{
-    Authority, Claim, Daemon, GI, Port, Scenario, Service, StatefulSet, eventually,
+    Claim, Fill, GI, Prometheus, Scenario, Service, StatefulSet, eventually,
     proto::{ClusterOrder, ListClustersRequest, ListClustersResponse},
 };
-use serde_json::json;
 
 use crate::{HEADROOM, kubectl::Kubectl};
 
-#[derive(Message)]
-struct WriteRequest {
-    #[prost(message, repeated, tag = "1")]
-    series: Vec<Series>,
+/// Stores a filesystem of 100Gi that is now `percent` full and gains `hourly` percent an hour.
+/// The samples reach a little into the future, as if they went on being scraped.
+async fn record(prometheus: &Prometheus, labels: [(&str, &str); 3], percent: f64, hourly: f64) {
+    prometheus.write(Fill::new(percent, 100.0).gaining(hourly).series(&labels, -20..=5)).await;
 }
 
-#[derive(Message)]
-struct Series {
-    #[prost(btree_map = "string, string", tag = "1")]
-    labels: BTreeMap<String, String>,
-    #[prost(message, repeated, tag = "2")]
-    samples: Vec<Sample>,
-}
-
-#[derive(Message)]
-struct Sample {
-    #[prost(double, tag = "1")]
-    value: f64,
-    #[prost(int64, tag = "2")]
-    millisecond: i64,
-}
-
-struct Prometheus {
-    daemon: Daemon,
-    port: Port,
-    ca: String,
-}
-
-impl Prometheus {
-    async fn start(s: &Scenario) -> Self {
-        let (port, mut command) = (Port::reserve(), s.command("prometheus").await);
-        command.args([
-            "--config.file",
-            &s.file("prometheus.yml", "{}"),
-            "--web.enable-remote-write-receiver",
-        ]);
-        command.args(["--web.listen-address", &port.to_string()]);
-        let authority = Authority::new("monitoring");
-        let certificate = authority.server(&["127.0.0.1"]);
-        let tls = json!({"cert_file": s.file("crt", certificate.pem), "key_file": s.file("key", certificate.key_pem)});
-        command
-            .args(["--web.config.file", &s.file("web.yml", json!({"tls_server_config": tls}).to_string())]);
-        let prometheus = Self { daemon: s.sandbox.spawn("prometheus", command), port, ca: authority.pem() };
-        prometheus.await_ready().await;
-        prometheus
-    }
-
-    async fn await_ready(&self) {
-        let ready = || async {
-            let answer = self.http().get(format!("https://{}/-/ready", self.port)).send().await;
-            answer.is_ok_and(|answer| answer.status().is_success())
-        };
-        self.daemon.await_ready(ready).await.unwrap();
-    }
-
-    /// Stores a filesystem of 100Gi that is now `percent` full and gains `hourly` percent an hour.
-    /// The samples reach a little into the future, as if they went on being scraped.
-    async fn record(&self, labels: [(&str, &str); 3], percent: f64, hourly: f64) {
-        let now = jiff::Timestamp::now().as_millisecond();
-        let series = [("used", 0.0, 1.0), ("capacity", 100.0, 0.0), ("available", 100.0, -1.0)];
-        let series = series.map(|(name, base, sign)| {
-            let mut labels = BTreeMap::from(labels.map(|(name, value)| (name.to_owned(), value.to_owned())));
-            labels.insert("__name__".into(), format!("kubelet_volume_stats_{name}_bytes"));
-            let sample = |minute: i64| Sample {
-                value: (base + sign * (percent + hourly * minute as f64 / 60.0)) * GI as f64,
-                millisecond: now + minute * 60_000,
-            };
-            Series { labels, samples: (-20..=5).map(sample).collect() }
-        });
-        let plain = WriteRequest { series: series.into() }.encode_to_vec();
-
-        // Snappy without compression: the length, then one literal with a length of four bytes.
-        let mut body = Vec::new();
-        prost::encode_length_delimiter(plain.len(), &mut body).unwrap();
-        body.push(63 << 2);
-        body.extend((plain.len() as u32 - 1).to_le_bytes());
-        body.extend(plain);
-        let request = self.http().post(format!("https://{}/api/v1/write", self.port)).body(body);
-        let request =
-            request.header("content-type", "application/x-protobuf").header("content-encoding", "snappy");
-        request.send().await.unwrap().error_for_status().unwrap();
-    }
-
-    async fn serve(&self, s: &Scenario, flags: &[&str]) -> Service {
-        let ca = s.file(&format!("ca-{}", fastrand::u32(..)), &self.ca);
-        let url = format!("https://user:sesame@{}/", self.port);
-        s.service().args(&["--prometheus-url", &url, "--prometheus-ca-file", &ca]).args(flags).start().await
-    }
-
-    fn http(&self) -> reqwest::Client {
-        let ca = reqwest::Certificate::from_pem(self.ca.as_bytes());
-        reqwest::Client::builder().no_proxy().tls_certs_only(ca).build().unwrap()
-    }
+async fn serve(prometheus: &Prometheus, s: &Scenario, flags: &[&str]) -> Service {
+    let url = format!("https://user:sesame@{}/", prometheus.port);
+    let args = ["--prometheus-url", &url, "--prometheus-ca-file", &prometheus.ca_file];
+    s.service().args(&args).args(flags).start().await
 }
 
 fn labels<'a>(s: &'a Scenario, claim: &'a str, cluster: &'a str) -> [(&'a str, &'a str); 3] {
@@ -131,11 +44,11 @@ async fn a_listing_shows_how_full_each_claim_is_and_pages_from_the_fullest_on_an
         ("logs", "here", 82.0, -1.0),
         ("media", "here", 50.0, 0.0),
     ] {
-        prometheus.record(labels(&s, claim, cluster), percent, hourly).await;
+        record(&prometheus, labels(&s, claim, cluster), percent, hourly).await;
     }
     let flags = ["--prometheus-selector", r#"cluster="here""#, "--prometheus-timeout", "1m"];
     let replicas: [Service; 2] =
-        tokio::join!(prometheus.serve(&s, &flags), prometheus.serve(&s, &flags)).into();
+        tokio::join!(serve(&prometheus, &s, &flags), serve(&prometheus, &s, &flags)).into();
 
     let (mut clusters, mut token) = (Vec::new(), String::new());
     for replica in replicas.iter().cycle() {
@@ -187,10 +100,10 @@ async fn a_listing_works_and_says_why_usage_is_unknown_while_prometheus_is_of_no
     };
     let (unset, empty, mistyped, hung, down) = tokio::join!(
         s.serve(),
-        prometheus.serve(&s, &[]),
-        prometheus.serve(&s, &["--prometheus-selector", "cluster=unquoted"]),
-        prometheus.serve(&s, &["--prometheus-timeout", "1s"]),
-        prometheus.serve(&s, &[]),
+        serve(&prometheus, &s, &[]),
+        serve(&prometheus, &s, &["--prometheus-selector", "cluster=unquoted"]),
+        serve(&prometheus, &s, &["--prometheus-timeout", "1s"]),
+        serve(&prometheus, &s, &[]),
     );
 
     says(&unset, "--prometheus-url").await;
@@ -203,7 +116,7 @@ async fn a_listing_works_and_says_why_usage_is_unknown_while_prometheus_is_of_no
 
     prometheus.daemon.respawn();
     prometheus.await_ready().await;
-    prometheus.record(labels(&s, "uploads", "here"), 40.0, 0.0).await;
+    record(&prometheus, labels(&s, "uploads", "here"), 40.0, 0.0).await;
     let usage = eventually("usage", || async { down.clusters().await[0].volumes[0].claims[0].usage }).await;
     assert_eq!(usage.used_bytes, 40 * GI);
 }

@@ -33,7 +33,8 @@ trait Subject: Store {
 
     async fn offer(&self, plan: &Plan, key: Option<&RequestKey>, replaces: &[PlanId]) -> Option<PlanId> {
         let budget = &Budget::default();
-        let admission = Admission { plan, key, replaces, budget, reserved: &[], traceparent: None };
+        let admission =
+            Admission { plan, key, replaces, budget, reserved: &[], grant: None, traceparent: None };
         match self.accept(admission).await.unwrap() {
             Accepted::Stored(stored) => Some(stored.plan.id),
             Accepted::Raced => None,

@@ -20,6 +20,9 @@ webhook:
   # Where it applies, among "namespaces". Empty means all. Headroom's own and kube-system are left out.
   namespaceSelector: {}
 
+# Install and upgrade the CustomResourceDefinitions of growth policies. An uninstall leaves them.
+installCrds: true
+
 # Refuse any target above this size, such as 16Ti.
 maxSize: ""
 

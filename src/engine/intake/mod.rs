@@ -23,7 +23,7 @@ use crate::{
         plan::{Mode, Plan, PlanId},
         reason::{Reason, Refusal},
     },
-    store::{Accepted, Admission, RequestKey, Stored},
+    store::{Accepted, Admission, Grant, RequestKey, Stored},
     telemetry,
 };
 
@@ -57,6 +57,8 @@ pub enum Prepared {
 
 pub struct NewPlan {
     pub plan: Plan,
+    /// A policy sets this between the two calls.
+    pub grant: Option<Grant>,
     replaces: Vec<PlanId>,
     budget: Budget,
     reserved: Vec<Reservation>,
@@ -160,11 +162,11 @@ impl<O: Outside> Intake<O> {
                 _ => Ok(*stored),
             },
             Prepared::New(new) => {
-                let NewPlan { plan, replaces, budget, reserved, .. } = &*new;
-                let traceparent = telemetry::traceparent();
+                let NewPlan { plan, replaces, budget, reserved, grant, .. } = &*new;
+                let (grant, traceparent) = (grant.as_ref(), telemetry::traceparent());
                 match self
                     .store
-                    .accept(Admission { plan, key, replaces, budget, reserved, traceparent })
+                    .accept(Admission { plan, key, replaces, budget, reserved, grant, traceparent })
                     .await?
                 {
                     Accepted::Stored(stored) => Ok(*stored),

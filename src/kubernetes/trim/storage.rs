@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     kubernetes::GROWN_ANNOTATION,
-    resize::objects::{Backing, Claim, PersistentVolume, ResizeStatus, StorageClass},
+    resize::objects::{Autoscaler, Backing, Claim, PersistentVolume, ResizeStatus, StorageClass},
 };
 
 pub fn claim(raw: &Value) -> Claim {
@@ -33,6 +33,7 @@ pub fn claim(raw: &Value) -> Claim {
         class: annotated.or(spec["storageClassName"].as_str()).map(String::from),
         bound_to: (status["phase"] == "Bound").then(|| text(&spec["volumeName"])),
         set_aside: false,
+        autoscaler: autoscaler(&raw["metadata"]["annotations"]),
         block: spec["volumeMode"] == "Block",
         requested: size(&spec["resources"]["requests"]["storage"]).unwrap_or_default(),
         capacity: size(&status["capacity"]["storage"]).unwrap_or_default(),
@@ -53,6 +54,23 @@ pub fn claim(raw: &Value) -> Claim {
             .filter_map(|it| time(&it["lastTransitionTime"]))
             .max(),
         errors: conditions().filter_map(problems::of_condition).chain(problems::of_lost_claim(raw)).collect(),
+    }
+}
+
+fn autoscaler(annotations: &Value) -> Option<Autoscaler> {
+    let mut keys = annotations.as_object()?.keys();
+    if size(&annotations[Autoscaler::STORAGE_LIMIT]).is_some_and(|limit| limit.bytes() > 0) {
+        Some(Autoscaler::PvcAutoresizer)
+    } else if annotations["pvc.autoscaling.gardener.cloud/is-enabled"] == "true"
+        || annotations["pvc.autoscaling.gardener.cloud/prev-size"].is_string()
+    {
+        Some(Autoscaler::Gardener)
+    } else if keys.any(|key| key.starts_with("volume.autoscaler.kubernetes.io/")) {
+        let is_ignored =
+            text(&annotations["volume.autoscaler.kubernetes.io/ignore"]).eq_ignore_ascii_case("true");
+        (!is_ignored).then_some(Autoscaler::DevOpsNirvana)
+    } else {
+        None
     }
 }
 

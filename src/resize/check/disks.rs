@@ -20,6 +20,24 @@ fn assumed_shape(member: &Member) -> Option<Shape> {
     Some(Shape { gib: member.disk_size().gib(), volume_type, iops: None, throughput: None })
 }
 
+/// What holds for all of a volume's EBS disks, by their classes' types.
+pub struct EbsTerms {
+    pub largest: Option<Size>,
+    /// The dearest disk's. `None` unless every disk of the volume has a price.
+    pub usd_per_gib: Option<f64>,
+}
+
+/// `None` if no disk of the volume is on EBS.
+pub fn ebs_terms(volume: &Volume, prices: &Prices) -> Option<EbsTerms> {
+    let bound = || volume.members.iter().filter(|member| member.is_bound());
+    bound().find(|member| member.pv.as_ref().is_some_and(|pv| pv.is_ebs()))?;
+    let price = |member| Some(prices.priced(&assumed_shape(member)?)?.usd_per_gib);
+    Some(EbsTerms {
+        largest: bound().filter_map(|member| ebs::largest(&assumed_shape(member)?.volume_type)).min(),
+        usd_per_gib: bound().try_fold(0.0, |dearest: f64, member| Some(dearest.max(price(member)?))),
+    })
+}
+
 /// For the disks that EC2 is not asked about.
 pub fn check_type_limits(intent: &Intent, volume: &Volume) -> Result<(), Refusal> {
     let through_driver =

@@ -15,8 +15,8 @@ use jiff::Timestamp;
 
 pub use self::{
     alone::narrow,
-    disks::changes,
-    quota::{Budget, Reservation},
+    disks::{changes, ebs_terms},
+    quota::{Budget, Reservation, Room},
 };
 use super::{
     cluster::{Cluster, Member, Volume},
@@ -58,6 +58,14 @@ pub struct Policy {
     pub growth_allowance: Size,
     pub replace_statefulsets: bool,
     pub prices: Prices,
+}
+
+impl Policy {
+    /// The largest target that needs no `allow_large_growth`.
+    pub fn largest_ordinary_growth(&self, from: Size) -> Size {
+        let by_factor = Size::from_bytes((from.bytes() as f64 * self.growth_factor) as u128);
+        by_factor.max(from.plus(self.growth_allowance))
+    }
 }
 
 /// A plan that has passed every check that needs no dry run.

@@ -4,6 +4,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use crate::resize::{
+    cluster::Volume,
     inventory::Kind,
     objects::{Claim, LimitRange, PersistentVolume, Quota, QuotaLimit},
     plan::Plan,
@@ -94,38 +95,11 @@ impl Budget {
             }
         }
 
-        let reserved: BTreeMap<_, _> =
-            reserved.iter().map(|reservation| (reservation.claim_uid.as_str(), reservation.size)).collect();
-        for (quota, limit) in
-            self.quotas.iter().flat_map(|quota| quota.limits.iter().map(move |limit| (quota, limit)))
-        {
-            let QuotaLimit { class, hard, used, used_by } = limit;
-            let covered = |usage: &&Usage| {
-                (class.is_none() || usage.claim.class == *class)
-                    && quota.scopes.iter().all(|scope| scope.covers(&usage.claim))
-            };
-            let needed: Size =
-                growing.iter().copied().filter(covered).map(|usage| target.minus(usage.size)).sum();
-            // One list of claims gives both what is used and what is promised, so that a request
-            // which lands meanwhile is counted once. The quota's own figure can lag.
-            let promise = |usage: &Usage| {
-                reserved.get(usage.claim.meta.uid.as_str()).map(|size| size.minus(usage.size))
-            };
-            let sharing =
-                self.claims.iter().filter(|(name, _)| *name == namespace || used_by.contains_key(*name));
-            let (mut taken, mut promised) = (Size::ZERO, Size::ZERO);
-            for (name, claims) in sharing {
-                let counted: Size = claims.iter().filter(covered).map(|usage| usage.size).sum();
-                let promised_here: Size =
-                    claims.iter().filter(covered).filter(|usage| !is_ours(usage)).filter_map(promise).sum();
-                // A namespace that Headroom does not watch shows no claims.
-                taken = taken
-                    .plus(counted.plus(promised_here).max(used_by.get(name).copied().unwrap_or_default()));
-                promised = promised.plus(promised_here);
-            }
-            // The total can hold usage that no namespace's share accounts for.
-            let shares: Size = used_by.values().copied().sum();
-            let taken = if used_by.is_empty() { taken.max(*used) } else { taken.plus(used.minus(shares)) };
+        for (quota, limit) in self.limits() {
+            let QuotaLimit { class, hard, .. } = limit;
+            let covered = growing.iter().filter(|usage| quota.covers(limit, &usage.claim));
+            let needed: Size = covered.map(|usage| target.minus(usage.size)).sum();
+            let (taken, promised) = self.taken(namespace, (quota, limit), reserved, is_ours);
             let free = hard.minus(taken);
             if needed > free {
                 let name = &quota.meta.name;
@@ -154,5 +128,71 @@ impl Budget {
             }
         }
         Ok(())
+    }
+
+    /// What the limits leave for volumes that have no active plan.
+    pub fn room(&self, namespace: &str, reserved: &[Reservation]) -> Room {
+        let free = |(quota, limit): (&Arc<Quota>, &QuotaLimit)| {
+            let (taken, _) = self.taken(namespace, (quota, limit), reserved, |_| false);
+            (quota.clone(), limit.clone(), limit.hard.minus(taken))
+        };
+        let largest_claim = self.ranges.iter().filter_map(|range| range.max).min();
+        Room { largest_claim, free: self.limits().map(free).collect() }
+    }
+
+    fn limits(&self) -> impl Iterator<Item = (&Arc<Quota>, &QuotaLimit)> {
+        self.quotas.iter().flat_map(|quota| quota.limits.iter().map(move |limit| (quota, limit)))
+    }
+
+    /// How much of a limit is taken, and how much of that is only promised to other plans.
+    fn taken(
+        &self,
+        namespace: &str,
+        (quota, limit): (&Arc<Quota>, &QuotaLimit),
+        reserved: &[Reservation],
+        is_ours: impl Fn(&&Usage) -> bool,
+    ) -> (Size, Size) {
+        let reserved: BTreeMap<_, _> =
+            reserved.iter().map(|reservation| (reservation.claim_uid.as_str(), reservation.size)).collect();
+        let QuotaLimit { used, used_by, .. } = limit;
+        let covered = |usage: &&Usage| quota.covers(limit, &usage.claim);
+        // One list of claims gives both what is used and what is promised, so that a request
+        // which lands meanwhile is counted once. The quota's own figure can lag.
+        let promise =
+            |usage: &Usage| reserved.get(usage.claim.meta.uid.as_str()).map(|size| size.minus(usage.size));
+        let sharing =
+            self.claims.iter().filter(|(name, _)| *name == namespace || used_by.contains_key(*name));
+        let (mut taken, mut promised) = (Size::ZERO, Size::ZERO);
+        for (name, claims) in sharing {
+            let counted: Size = claims.iter().filter(covered).map(|usage| usage.size).sum();
+            let promised_here: Size =
+                claims.iter().filter(covered).filter(|usage| !is_ours(usage)).filter_map(promise).sum();
+            // A namespace that Headroom does not watch shows no claims.
+            taken =
+                taken.plus(counted.plus(promised_here).max(used_by.get(name).copied().unwrap_or_default()));
+            promised = promised.plus(promised_here);
+        }
+        // The total can hold usage that no namespace's share accounts for.
+        let shares: Size = used_by.values().copied().sum();
+        (if used_by.is_empty() { taken.max(*used) } else { taken.plus(used.minus(shares)) }, promised)
+    }
+}
+
+#[derive(Debug, Default)]
+pub struct Room {
+    /// By the LimitRanges.
+    pub largest_claim: Option<Size>,
+    free: Vec<(Arc<Quota>, QuotaLimit, Size)>,
+}
+
+impl Room {
+    /// What the volume's claims together may add. `None` if no quota covers them.
+    pub fn free_for(&self, volume: &Volume) -> Option<Size> {
+        let free = self.free.iter();
+        free.filter(|(quota, limit, _)| {
+            volume.members.iter().any(|member| quota.covers(limit, &member.claim))
+        })
+        .map(|(.., free)| *free)
+        .min()
     }
 }

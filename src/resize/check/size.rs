@@ -53,9 +53,7 @@ pub fn check_growth(
 ) -> Result<(), Refusal> {
     let (Some(target), id, name) = (intent.size, &intent.cluster, &intent.volume) else { return Ok(()) };
     let (base, factor) = (volume.base(), policy.growth_factor);
-    let large =
-        target.bytes() as f64 > base.bytes() as f64 * factor && target.minus(base) > policy.growth_allowance;
-    if large && !request.allow_large_growth {
+    if target > policy.largest_ordinary_growth(base) && !request.allow_large_growth {
         let message = format!(
             "growing volume {name} of {id} from {} to {} is more than {factor}x and more than +{}, and cannot be undone; \
              set allow_large_growth if you mean it",

@@ -155,6 +155,11 @@ pub fn check_size(volume_type: &str, target: Size) -> Result<(), Breach> {
     )))
 }
 
+/// `None` for a type that is not known.
+pub fn largest(volume_type: &str) -> Option<Size> {
+    Limits::of(volume_type).map(|limits| Size::from_gib(*limits.gib.end()))
+}
+
 /// Whether EC2 would take this change for this disk.
 pub fn check(disk: &Disk, change: &Change) -> Result<(), Breach> {
     let after = disk.shape.after(change);

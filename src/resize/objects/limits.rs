@@ -15,6 +15,13 @@ pub struct Quota {
     pub scopes: Vec<QuotaScope>,
 }
 
+impl Quota {
+    pub fn covers(&self, limit: &QuotaLimit, claim: &Claim) -> bool {
+        (limit.class.is_none() || claim.class == limit.class)
+            && self.scopes.iter().all(|scope| scope.covers(claim))
+    }
+}
+
 /// A condition on a claim's VolumeAttributesClass.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct QuotaScope {

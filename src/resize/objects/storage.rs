@@ -18,6 +18,8 @@ pub struct Claim {
     pub block: bool,
     /// Its operator has annotated it as no longer part of its cluster.
     pub set_aside: bool,
+    /// Another tool for which it is annotated.
+    pub autoscaler: Option<Autoscaler>,
     pub requested: Size,
     pub capacity: Size,
     pub allocated: Option<Size>,
@@ -38,6 +40,20 @@ impl Claim {
         matches!(self.status, ResizeStatus::Infeasible | ResizeStatus::NodeInfeasible)
             .then_some(Verdict { size: self.allocated, time })
     }
+}
+
+/// A tool that grows single claims.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Autoscaler {
+    PvcAutoresizer,
+    Gardener,
+    DevOpsNirvana,
+}
+
+impl Autoscaler {
+    /// pvc-autoresizer's annotation on a claim, and the one on a class.
+    pub const STORAGE_LIMIT: &str = "resize.topolvm.io/storage_limit";
+    pub const ENABLED: &str = "resize.topolvm.io/enabled";
 }
 
 /// That a size was found infeasible. The resizer renews the time whenever it tries again in vain.

@@ -68,6 +68,12 @@
   resources: [{{ $resources }}]
   verbs: [get, list, watch, patch]
 {{- end }}
+- apiGroups: [headroom.io]
+  resources: [growthpolicies]
+  verbs: [list, watch]
+- apiGroups: [headroom.io]
+  resources: [growthpolicies/status]
+  verbs: [patch]
 - apiGroups: [awx.ansible.com]
   resources: [awxs]
   verbs: [get, list, watch]
@@ -104,6 +110,18 @@
 # To learn where its own webhook applies.
 - apiGroups: [admissionregistration.k8s.io]
   resources: [mutatingwebhookconfigurations]
+  verbs: [list]
+{{- end }}
+- apiGroups: [headroom.io]
+  resources: [clustergrowthpolicies]
+  verbs: [list, watch]
+- apiGroups: [headroom.io]
+  resources: [clustergrowthpolicies/status]
+  verbs: [patch]
+{{- if not (include "headroom.namespaces" .) }}
+# For the namespaceSelector of a ClusterGrowthPolicy.
+- apiGroups: [""]
+  resources: [namespaces]
   verbs: [list]
 {{- end }}
 # The UID of kube-system ties the database to this Kubernetes.

@@ -15,6 +15,10 @@ rules:
   - apiGroups: [headroom.io]
     resources: [plans]
     verbs: [{{ $verbs }}]
+  # Whoever may write a policy can make the namespace's volumes grow.
+  - apiGroups: [headroom.io]
+    resources: [growthpolicies]
+    verbs: [get, list, watch{{ if ne $role "viewer" }}, create, update, patch, delete{{ end }}]
   # These two grant nothing. `kubectl auth can-i` asks about a type that the API server does not
   # serve under these names, and would answer "no" to someone who may.
   - apiGroups: [""]
