@@ -10,6 +10,7 @@ mod queue;
 mod reads;
 mod report;
 mod scale;
+mod webhook;
 
 use std::{process::ExitCode, sync::Arc};
 
@@ -17,7 +18,7 @@ use futures::{StreamExt, stream};
 use sandbox::{Options, Sandbox};
 
 const HEADROOM: &str = env!("CARGO_BIN_EXE_headroom");
-const PARTS: [&str; 7] = ["small", "runbook", "large", "scale", "get", "queue", "ebs"];
+const PARTS: [&str; 8] = ["small", "runbook", "large", "scale", "get", "queue", "webhook", "ebs"];
 /// Callers, and the floor's clusters in flight. It equals the default of `--workers`.
 const CONCURRENCY: usize = 32;
 
@@ -46,6 +47,7 @@ async fn main() -> ExitCode {
             "scale" => scale::run(&mut report, runs).await,
             "get" => reads::get_plan(&mut report, runs).await,
             "queue" => queue::run(&mut report, runs).await,
+            "webhook" => webhook::run(&mut report).await,
             _ => ebs::run(&mut report).await,
         }
     }

@@ -21,6 +21,10 @@ impl Samples {
         sorted[(sorted.len() - 1) / 2].midpoint(sorted[sorted.len() / 2])
     }
 
+    pub fn percentile(&self, percent: usize) -> f64 {
+        self.sorted()[(self.0.len() * percent).div_ceil(100) - 1]
+    }
+
     pub fn over(&self, other: &Self) -> f64 {
         self.median() / other.median()
     }

@@ -6,6 +6,7 @@
 mod crash;
 mod ebs;
 mod fleet;
+mod helm;
 mod operators;
 mod stage;
 
@@ -27,6 +28,7 @@ async fn main() -> ExitCode {
     fleet::show(&stage).await;
     crash::play(&stage).await;
     operators::play(&stage, &operated).await;
+    helm::play(&stage).await;
     ebs::play(&stage).await;
 
     if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {

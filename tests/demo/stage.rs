@@ -13,7 +13,7 @@ pub struct Stage {
     /// The namespace `shop`, which commands use unless they name another.
     pub shop: Scenario,
     pub sandbox: Arc<Sandbox>,
-    /// Links to kubectl, the plugin and grpcurl.
+    /// Links to kubectl, Helm, the plugin and grpcurl.
     programs: PathBuf,
 }
 
@@ -24,7 +24,7 @@ impl Stage {
         let sandbox = Sandbox::try_start(Options::default()).await?;
         let programs = sandbox.directory("bin");
         symlink(env!("CARGO_BIN_EXE_kubectl-headroom"), programs.join("kubectl-headroom"))?;
-        for program in ["kubectl", "grpcurl"] {
+        for program in ["kubectl", "helm", "grpcurl"] {
             symlink(try_tool(program).await?, programs.join(program))?;
         }
         let shop = Scenario::named(&sandbox, HEADROOM, "shop").await;

@@ -36,12 +36,21 @@ pub struct Call {
     volume: &'static str,
     gib: u64,
     replace: bool,
+    /// No caller, but a replica that has seen an annotation.
+    follows_annotation: bool,
 }
 
 impl World {
     /// The call is the next thing to happen.
     pub fn request(&mut self, volume: &'static str, gib: u64, replace: bool) {
-        self.calls.push((self.now, Call { id: self.rng.u64(..), volume, gib, replace }));
+        self.calls
+            .push((self.now, Call { id: self.rng.u64(..), volume, gib, replace, follows_annotation: false }));
+    }
+
+    pub fn wake_controllers(&mut self) {
+        let call = Call { id: 0, volume: "", gib: 0, replace: false, follows_annotation: true };
+        self.calls.retain(|(_, call)| !call.follows_annotation);
+        self.calls.extend([(self.now, call); 2]);
     }
 
     pub fn call_again(&mut self, call: Call) {
@@ -81,6 +90,13 @@ impl Process {
             policy: POLICY.clone(),
             mode: Some(Mode::Auto),
         };
+        if call.follows_annotation {
+            if !self.follow_annotation(&intake).await {
+                let world = &mut *self.world();
+                world.calls.push((world.now + 5 * SECOND, call));
+            }
+            return;
+        }
         let answer = intake.resize(&request, Some(&key), false).await.map(|stored| stored.plan.id.as_u128());
 
         let mut world = self.world();

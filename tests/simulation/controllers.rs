@@ -281,6 +281,7 @@ impl World {
         match self.setup.operator {
             Some(Operator::Pausable) => {
                 let odd = self.odd_set(&resource).filter(|set| !set.meta.deleting);
+                let odd = odd.filter(|set| !self.keeps_for_operator(set, &resource));
                 odd.map(|set| self.api.remove::<StatefulSet>(&set.meta.name)).is_some()
             }
             Some(Operator::Leading) if self.setup.expandable => {

@@ -14,7 +14,7 @@ use fastrand::Rng;
 use super::{
     callers::Call,
     process::{Process, Role},
-    setup::{NAME, NAMESPACE, Setup, named},
+    setup::{NAME, NAMESPACE, Operator, Setup, named},
     store::LEASE,
     world::{ACTORS, Actor, Millis, NEVER, Odds, Path, SECOND, World},
 };
@@ -65,6 +65,25 @@ impl History {
     pub fn random(seed: u64, tracing: bool) -> Self {
         let mut rng = Rng::with_seed(seed);
         let (setup, odds) = (Setup::random(&mut rng), Odds::random(&mut rng));
+        Self::with_requests(rng, setup, odds, tracing)
+    }
+
+    /// A history in which the only people are callers and a source, which syncs often.
+    pub fn synced(seed: u64, operator: Option<Operator>, tracing: bool) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let (replicas, deletes_claims) = (rng.u32(1..=2), rng.bool());
+        let odds = Odds { meddling: rng.u32(20..200), ..Odds::random(&mut rng) };
+        let history = Self::with_requests(
+            rng,
+            Setup { operator, replicas, deletes_claims, ..Setup::PLAIN },
+            odds,
+            tracing,
+        );
+        history.world().source = Some(Default::default());
+        history
+    }
+
+    fn with_requests(mut rng: Rng, setup: Setup, odds: Odds, tracing: bool) -> Self {
         let mut requests = vec![START];
         for _ in 0..rng.u8(0..3) {
             let within = [50, 2 * SECOND, 30 * SECOND][rng.usize(..3)];

@@ -8,6 +8,7 @@ use super::{
     api::Stored,
     process::{Process, Role},
     setup::NAMESPACE,
+    syncs::COVER,
     world::{Path, World},
     writes::Write,
 };
@@ -30,7 +31,7 @@ use crate::{
 const OWNERS: [Kind; 2] = [StatefulSet::KIND, Resource::KIND];
 
 impl World {
-    fn view<'a>(&self, objects: &'a Inventory, sets: &'a Sets) -> world::World<'a> {
+    pub fn view<'a>(&self, objects: &'a Inventory, sets: &'a Sets) -> world::World<'a> {
         let owners = self.setup.owners();
         world::World { namespace: NAMESPACE, local: objects, global: objects, owners, being_replaced: sets }
     }
@@ -165,7 +166,7 @@ impl Kubernetes for Process {
         world.caches[self.replica].follow(&world.api);
         world.caches[self.replica].learn(&world.api, 0, first);
         let since: Vec<_> = world.api.log[first..].iter().filter(|it| OWNERS.contains(&it.kind)).collect();
-        let cluster = if since.is_empty() {
+        let mut cluster = if since.is_empty() {
             world.view(&world.api.objects, sets).cluster(id)
         } else {
             let mut objects = world.api.objects.clone();
@@ -175,6 +176,7 @@ impl Kubernetes for Process {
             owners.into_iter().for_each(|(kind, object)| objects.put(kind, object));
             world.view(&objects, sets).cluster(id)
         };
+        cluster.iter_mut().filter(|_| world.source.is_some()).for_each(|cluster| COVER.mark(cluster));
         let mut look = Look { namespace_going: world.api.namespace_going, ..Look::default() };
         for workload in cluster.iter().flat_map(|cluster| &cluster.workloads) {
             let name = workload.set.meta.name.clone();

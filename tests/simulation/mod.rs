@@ -37,6 +37,7 @@ mod races;
 mod setup;
 mod store;
 mod stores;
+mod syncs;
 mod world;
 mod writes;
 

@@ -18,7 +18,9 @@ const MOST_PLANS: usize = 4;
 
 impl World {
     pub fn random_request(&mut self) {
-        if self.store.rows.len() + self.calls.len() < MOST_PLANS {
+        if self.source.is_some() && self.rng.bool() {
+            self.change_source();
+        } else if self.store.rows.len() + self.calls.len() < MOST_PLANS {
             let volume = self.rng.choice(self.setup.volumes).unwrap();
             let infeasible = self.setup.mode == Mode::Pvc && self.rng.u8(..12) == 0;
             let gib = if infeasible { LARGEST_GIB + 1 } else { FIRST_GIB + 5 * self.rng.u64(1..5) };
@@ -31,6 +33,7 @@ impl World {
         let until = self.now + self.rng.i64(100..25 * SECOND);
         match self.rng.u8(..30) {
             0..5 => self.random_request(),
+            7..9 | 13.. if self.source.is_some() => self.sync(),
             5..9 if !self.store.rows.is_empty() && self.now >= self.store.down_until => {
                 let index = self.rng.usize(..self.store.rows.len());
                 self.cancel(index);

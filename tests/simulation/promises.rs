@@ -82,8 +82,10 @@ impl World {
             Action::Delete { set, .. } => self.check_delete(write, set),
             Action::Create { set } => self.check_create(write, &set.meta.name),
             Action::Raise(patch) | Action::Pause(patch) => {
+                // Under the webhook, a pause that a sync has ended is made again.
+                let before = declared(&patch.resource, &plan.intent.volume);
                 assert!(
-                    declared(&patch.resource, &plan.intent.volume) < target,
+                    before < target || (before == target && self.source.is_some()),
                     "a declared size was lowered"
                 );
                 if !plan.progress.owner.step.is_delegated() {
@@ -100,7 +102,8 @@ impl World {
                 let confusable = self.facts.resource_edits >= 2;
                 self.facts.pause_in_doubt |=
                     confusable || (edited && self.facts.pausers.contains(&write.plan));
-                let harmless = after.flag.is_some() || self.odd_set(&after).is_none();
+                let harmless =
+                    self.source.is_some() || after.flag.is_some() || self.odd_set(&after).is_none();
                 assert!(
                     harmless
                         || self.facts.odd_before_pause

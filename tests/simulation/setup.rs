@@ -106,6 +106,25 @@ impl Setup {
         self.owners().iter().next().unwrap().1
     }
 
+    pub fn set(&self, name: &str, size: impl Fn(&str) -> Size) -> StatefulSet {
+        let selector: Labels =
+            [("set", name)].into_iter().chain(self.operator.map(|_| ("database", NAME))).collect();
+        let mut meta = Meta { labels: selector.clone(), ..named(name) };
+        set_image(&mut meta, "1");
+        let template = |&volume: &&str| Template { name: volume.into(), size: size(volume) };
+        StatefulSet {
+            meta,
+            replicas: self.replicas,
+            selector,
+            templates: self.volumes.iter().map(template).collect(),
+            deletes_claims: self.deletes_claims,
+            retention_managers: vec![THEIR_MANAGER.into()],
+            policy_by_others: true,
+            partition: self.partition,
+            ..StatefulSet::default()
+        }
+    }
+
     /// The operator's resource, with a size for each volume.
     pub fn resource(&self, meta: Meta, size: impl Fn(&str) -> Size, paused: bool) -> Resource {
         let mut spec = if paused { json!({"paused": true}) } else { json!({}) };
@@ -155,23 +174,7 @@ impl World {
 
     /// Creates a StatefulSet as Git or its operator has it.
     pub fn apply_from_source(&mut self, name: &str, size: impl Fn(&str) -> Size) {
-        let setup = self.setup;
-        let selector: Labels =
-            [("set", name)].into_iter().chain(setup.operator.map(|_| ("database", NAME))).collect();
-        let mut meta = Meta { labels: selector.clone(), ..named(name) };
-        set_image(&mut meta, "1");
-        let template = |&volume: &&str| Template { name: volume.into(), size: size(volume) };
-        self.api.create(StatefulSet {
-            meta,
-            replicas: setup.replicas,
-            selector,
-            templates: setup.volumes.iter().map(template).collect(),
-            deletes_claims: setup.deletes_claims,
-            retention_managers: vec![THEIR_MANAGER.into()],
-            policy_by_others: true,
-            partition: setup.partition,
-            ..StatefulSet::default()
-        });
-        self.facts.policies.insert(name.into(), setup.deletes_claims);
+        self.api.create(self.setup.set(name, size));
+        self.facts.policies.insert(name.into(), self.setup.deletes_claims);
     }
 }

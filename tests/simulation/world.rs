@@ -18,6 +18,7 @@ use super::{
     promises::Facts,
     setup::Setup,
     store::{LateRecord, Store},
+    syncs::Source,
     writes::{Admission, Write},
 };
 use crate::{
@@ -132,6 +133,8 @@ pub struct World {
     /// When each pod got its owner, by UID.
     pub owned_since: BTreeMap<String, Millis>,
     pub facts: Facts,
+    /// Set where the webhook is at work, and a source syncs.
+    pub source: Option<Source>,
     pub paths: BTreeSet<Path>,
     /// The write that a worker has just decided on and not yet sent.
     pub about_to: Option<&'static str>,
@@ -163,6 +166,7 @@ impl World {
             down_until: [0; ACTORS.len()],
             owned_since: BTreeMap::new(),
             facts: Facts::default(),
+            source: None,
             paths: BTreeSet::new(),
             about_to: None,
             slow_look: None,

@@ -10,7 +10,7 @@ async fn its_own_install_upgrade_postgres_and_uninstall_need_no_webhook_and_it_s
     team.apply(db("10Gi")).await;
     // The Service's address must never be dialled, so as installed the webhook applies nowhere.
     let webhook = json!({"enabled": true, "namespaceSelector": {"matchLabels": {"of": "no-namespace"}}});
-    let values = json!({"namespaces": [team.namespace(), s.namespace()], "webhook": webhook, "rbac": {"callerRoles": false}});
+    let values = json!({"namespaces": [team.namespace(), s.namespace()], "webhook": webhook, "rbac": {"callerRoles": false}, "postgres": {"storageClass": "standard"}});
     let helm = async |args: &[&str]| s.run("helm", args).await.ok();
     let notes = helm(&["install", "headroom", CHART, "--set-json", &values.to_string()]).await;
     assert_mentions(&notes, &["webhook is on", "kubectl headroom drift"]);

@@ -8,7 +8,7 @@ use crate::resize::{
     cluster::{Cluster, Owner, Volume},
     objects::{Keeping, Resource},
     owners::{Definition, scalar},
-    plan::{OwnerStep, PauseAndReplace, Unpause},
+    plan::{FenceWrite, OwnerStep, PauseAndReplace, Unpause},
     reason::{Blocker, Notice, Pace},
     size::Size,
 };
@@ -152,7 +152,27 @@ impl Decision<'_> {
                 Pace::Retry,
                 format!("the operator stays paused until every shard is replaced, but {cause}"),
             ),
-            None => self.delete_set(cluster, workload, template),
+            // A running operator would undo the switch to Retain, so for that it is paused again.
+            None if !definition.is_paused(resource) && workload.set.deletes_claims => {
+                let read = self.require_fresh_read()?;
+                self.fence_write()?;
+                self.lock_for_write(&resource.meta)?;
+                self.require(raise(definition, resource, volume, target, read))
+            }
+            None => {
+                // The coming write takes the one place of a pause that could still land.
+                if self
+                    .progress
+                    .owner
+                    .obligations
+                    .get()
+                    .is_some_and(|it: &FenceWrite| it.uid == resource.meta.uid)
+                    && !definition.is_paused(resource)
+                {
+                    self.fence_write()?;
+                }
+                self.delete_set(cluster, workload, template)
+            }
         }
     }
 
@@ -167,18 +187,21 @@ impl Decision<'_> {
         let (seen, intent) = (self.seen, &self.plan.intent);
         if let Some(cluster) = &seen.cluster
             && let Owner::Operator(definition, resource) = &cluster.owner
-            && definition.is_paused(resource)
+            && (definition.is_paused(resource) || resource.meta.webhook == Keeping::Always)
         {
-            let stays_paused = resource.flag == before.flag;
+            // Where a sync has ended the pause under the webhook, only the size may have to go back.
+            let is_paused = definition.is_paused(resource);
+            let keeps_flag = !is_paused || resource.flag == before.flag;
             let size = match cluster.volume(&intent.volume) {
-                Some(volume) if self.must_go_back(cluster, volume, &before, stays_paused)? => {
+                Some(volume) if self.must_go_back(cluster, volume, &before, keeps_flag)? => {
                     volume.field.clone().zip(Some(before.size))
                 }
                 _ => None,
             };
-            if size.is_some() || !stays_paused {
+            if size.is_some() || !keeps_flag {
                 let (definition, resource) = (definition.clone(), resource.clone());
-                let patch = ResourcePatch { definition, resource, size, flag: Some(before.flag) };
+                let patch =
+                    ResourcePatch { definition, resource, size, flag: is_paused.then_some(before.flag) };
                 self.require([Action::Unpause(read.vouch_for(patch))])?;
             }
         }
@@ -192,7 +215,7 @@ impl Decision<'_> {
         cluster: &Cluster,
         volume: &Volume,
         before: &Unpause,
-        stays_paused: bool,
+        keeps_flag: bool,
     ) -> Flow<bool> {
         let Some(why) = disagreement(cluster, volume) else { return Continue(false) };
         let old_size = scalar(&before.size).as_deref().and_then(Size::from_quantity);
@@ -200,13 +223,13 @@ impl Decision<'_> {
         let size_of_all = sizes.next().filter(|&first| sizes.all(|size| size == first));
         let step = &self.progress.owner.step;
         let is_ours = step.replacements().is_empty() && volume.declared == Some(self.plan.intent.target());
-        if is_ours && (stays_paused || size_of_all == old_size) {
+        if is_ours && (keeps_flag || size_of_all == old_size) {
             if step.has_raised() {
                 self.progress.skip_owner("its StatefulSets were not replaced, so the size was put back");
             }
             return Continue(true);
         }
-        if stays_paused {
+        if keeps_flag {
             return Continue(false);
         }
         let way_out = match size_of_all {

@@ -4,6 +4,8 @@ use std::{collections::BTreeMap, fmt};
 
 use sandbox::proxy::{System, Write};
 
+use super::stage::Story;
+
 /// A write by what it is, which unlike its position is the same in every run.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Kind {
@@ -44,6 +46,8 @@ pub enum Fault {
     SilenceAfter,
     /// At the write, Postgres closes its connections, and for a while opens only read-only ones.
     ReadOnly,
+    /// The source is applied again just before the write arrives.
+    Sync,
 }
 
 #[derive(Clone, Debug)]
@@ -68,7 +72,7 @@ impl fmt::Display for Cell {
 }
 
 /// Each fault on each write that all the recordings have. Of a routine write, only the first.
-pub fn derive(recordings: &[Vec<Kind>]) -> Vec<Cell> {
+pub fn derive(story: Story, recordings: &[Vec<Kind>]) -> Vec<Cell> {
     let least = |kind| recordings.iter().map(|it| it.iter().filter(|&other| other == kind).count()).min();
     let counts: BTreeMap<_, _> = recordings[0].iter().map(|kind| (kind, least(kind).unwrap())).collect();
     let mut cells = Vec::new();
@@ -78,6 +82,7 @@ pub fn derive(recordings: &[Vec<Kind>]) -> Vec<Cell> {
         // A late statement is the epoch's business, and a late ModifyVolume is a documented limit.
         if kind.system == System::Kubernetes {
             faults.extend([Fault::ArriveLate, Fault::StaleCaches]);
+            faults.extend(matches!(story, Story::Manifest).then_some(Fault::Sync));
         }
         for occurrence in 1..=if kind.routine { count.min(1) } else { count } {
             cells.extend(faults.iter().map(|&fault| Cell { target: (kind.clone(), occurrence), fault }));

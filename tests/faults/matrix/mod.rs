@@ -40,6 +40,7 @@ macro_rules! stories {
 stories! {
     statefulset: Story::StatefulSet,
     deleting_claims: Story::DeletingClaims,
+    manifest: Story::Manifest,
     two_volumes: Story::TwoVolumes,
     ebs_expandable: Story::Ebs { expandable: true },
     ebs_fixed: Story::Ebs { expandable: false },
@@ -57,7 +58,7 @@ async fn survives_every_fault(story: Story) {
         assert_eq!(state::differences(&states[0], state), [""; 0], "two clean runs differ");
     }
 
-    let mut cells = cell::derive(&writes);
+    let mut cells = cell::derive(story, &writes);
     let only = std::env::var("FAULTS_ONLY").unwrap_or_default();
     cells.retain(|cell| cell.to_string().contains(&only));
     assert!(!cells.is_empty(), "FAULTS_ONLY={only} matches no run");

@@ -5,7 +5,7 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use futures::future::{join_all, maybe_done};
 use sandbox::{
     Sandbox, Service, eventually,
-    proto::{Plan, ResizeVolumeRequest},
+    proto::{ListPlansRequest, Plan, ResizeVolumeRequest},
     proxy::{Held, Outcome, System, Write},
     reason, until,
 };
@@ -99,6 +99,8 @@ pub async fn faulty(sandbox: &Arc<Sandbox>, story: Story, cell: &Cell, expected:
     let differences = || async {
         let mut differences = state::differences(expected, &state::read(&run.stage, &plans).await);
         differences.retain(|line| !(excused && line.starts_with("/events")));
+        // A set that the source has made in the gap has none of Headroom's annotations.
+        differences.retain(|line| !(cell.fault == Fault::Sync && line.contains("annotations")));
         differences
     };
     if timeout(CATCH_UP, until("the end state", || async { differences().await.is_empty() })).await.is_err() {
@@ -119,6 +121,9 @@ impl Run {
     async fn start(sandbox: &Arc<Sandbox>, story: Story) -> Self {
         let stage = Arc::new(Stage::set(sandbox, story).await);
         let (service, before) = tokio::join!(stage.service().start(), Before::read(&stage));
+        if let Some(webhook) = &stage.webhook {
+            until("the webhook to be called", || webhook.is_called()).await;
+        }
         Self { service, before, start: stage.proxy.writes().len(), stage }
     }
 
@@ -134,6 +139,9 @@ impl Run {
     async fn resize(&self) -> Vec<Plan> {
         let service = &self.service;
         let plans = join_all(self.stage.volumes.iter().map(|&volume| async move {
+            if self.stage.webhook.is_some() {
+                return self.raise_in_manifest().await;
+            }
             let (volume, request_id) = (volume.to_owned(), format!("id-{volume}"));
             let request = ResizeVolumeRequest { volume, request_id, ..service.request("db", "15Gi") };
             let plan = eventually("the request to be accepted", || async {
@@ -157,6 +165,15 @@ impl Run {
         plans
     }
 
+    /// One apply, and no second one: the stored annotation must be enough.
+    async fn raise_in_manifest(&self) -> Plan {
+        self.stage.sync("15Gi").await.unwrap();
+        eventually("the manifest's plan", || async {
+            self.service.client().list_plans(ListPlansRequest::default()).await.ok()?.into_inner().plans.pop()
+        })
+        .await
+    }
+
     /// A quick run never renews its lease, so this keeps a worker waiting until it has.
     async fn provoke_a_renewal(&self) {
         let _held = self.stage.proxy.hold_if(|write| write.system == System::Kubernetes).caught().await;
@@ -168,6 +185,7 @@ impl Run {
         let mut late = None;
         match fault {
             Fault::Error => held.fail(),
+            Fault::Sync => drop(self.stage.sync("15Gi").await.unwrap()),
             Fault::StaleCaches => {
                 self.stage.proxy.delay_watches(true);
                 drop(held);

@@ -34,7 +34,7 @@ async fn record(sandbox: &Arc<Sandbox>) -> Vec<Recording> {
 fn shuffle(recordings: &[Recording], seed: u64) -> VecDeque<(usize, Cell)> {
     let (mut random, mut ranked) = (fastrand::Rng::with_seed(seed), Vec::new());
     for (story, recording) in recordings.iter().enumerate() {
-        let mut cells = cell::derive(std::slice::from_ref(&recording.writes));
+        let mut cells = cell::derive(STORIES[story], std::slice::from_ref(&recording.writes));
         random.shuffle(&mut cells);
         let first: Vec<_> = cells.extract_if(.., |cell| cell.is_certain()).take(AT_LEAST).collect();
         ranked.extend(first.into_iter().chain(cells).enumerate().map(|(turn, cell)| (turn, story, cell)));

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use sandbox::{
-    Claim, PodMood, Sandbox, Scenario, ServiceBuilder, StatefulSet,
+    Claim, PodMood, Sandbox, Scenario, ServiceBuilder, StatefulSet, Webhook,
     ec2::{Ec2, Timing, disk_of},
     operators::{Operated, Operator},
     proxy::Proxy,
@@ -18,6 +18,8 @@ pub enum Story {
     StatefulSet,
     /// With `whenDeleted: Delete`, and pods too sick for the controller to release their claims.
     DeletingClaims,
+    /// The size is raised in a manifest, and reaches Headroom through the webhook.
+    Manifest,
     TwoVolumes,
     Ebs {
         expandable: bool,
@@ -30,6 +32,7 @@ pub struct Stage {
     pub proxy: Proxy,
     pub ec2: Option<Ec2>,
     pub operated: Option<Operated>,
+    pub webhook: Option<Webhook>,
     /// One plan for each.
     pub volumes: Vec<&'static str>,
     /// The kinds whose objects make up the end state.
@@ -45,6 +48,7 @@ impl Stage {
             proxy: Proxy::start(&s),
             ec2: None,
             operated: None,
+            webhook: None,
             volumes: vec![""],
             kinds: vec!["StatefulSet", "ControllerRevision", "Pod", "PersistentVolumeClaim"],
             aliases: vec![(s.namespace().into(), "NAMESPACE".into())],
@@ -59,6 +63,11 @@ impl Stage {
                 s.await_object("Pod", "db-0", |pod| pod["status"]["phase"] == "Running").await;
                 s.await_object("pvc", "data-db-0", |claim| claim["metadata"]["ownerReferences"].is_array())
                     .await;
+            }
+            Story::Manifest => {
+                stage.sync("10Gi").await.unwrap();
+                s.await_ready("db").await;
+                stage.webhook = Some(s.webhook().await);
             }
             Story::TwoVolumes => {
                 s.statefulset(db.volume("data", "10Gi").volume("wal", "10Gi")).await;
@@ -98,8 +107,17 @@ impl Stage {
 
     pub fn service(&self) -> ServiceBuilder {
         let service = self.ec2.as_ref().map_or_else(|| self.s.service(), |ec2| ec2.service(&self.s));
+        let service = self.webhook.iter().fold(service, |service, webhook| webhook.served_by(service));
         let lease = format!("{}s", LEASE.as_secs());
         self.proxy.route(service).args(&["--lease", &lease, "--ebs-settle", "4s", "--workers", "2"])
+    }
+
+    /// Applies the manifest of [`Story::Manifest`] as Flux does.
+    pub async fn sync(&self, size: &str) -> kube::Result<serde_json::Value> {
+        let set = StatefulSet::new("db").parallel().replicas(2).volume("data", size);
+        self.s
+            .try_apply(set.label("kustomize.toolkit.fluxcd.io/name", "shop"), "kustomize-controller", true)
+            .await
     }
 
     /// The text as it would be in any run.

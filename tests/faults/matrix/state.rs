@@ -28,6 +28,10 @@ pub async fn read(stage: &Stage, plans: &[Plan]) -> Value {
                     object["managers"][text(&entry["manager"])] = entry["fieldsV1"].clone();
                 }
             }
+            // It holds a time and a signature. The plan shows who asked.
+            if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
+                annotations.remove("headroom.io/wanted-by");
+            }
             state[name] = object;
         }
     }
@@ -48,6 +52,7 @@ pub async fn read(stage: &Stage, plans: &[Plan]) -> Value {
 
 fn summary(plan: &Plan) -> Value {
     json!({
+        "by": plan.requested_by,
         "state": plan.state().as_str_name(),
         "notices": Vec::from_iter(plan.notices.iter().map(|notice| &notice.reason)),
         "steps": Vec::from_iter(plan.steps.iter().map(|step| (&step.description, step.state().as_str_name()))),
