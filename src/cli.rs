@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use anyhow::Context;
 use clap::Parser;
 
-use crate::{admin, growth, serve, setup};
+use crate::{admin, backtest, growth, serve, setup};
 
 /// Grows the volumes of stateful workloads on Kubernetes
 #[derive(Parser)]
@@ -13,6 +13,8 @@ use crate::{admin, growth, serve, setup};
 enum Command {
     /// Serve the gRPC API and carry out plans
     Serve(Box<serve::Flags>),
+    /// Show what a growth policy would have done with past use
+    Backtest(Box<backtest::Backtest>),
     /// Rescue a plan through the database
     Admin(admin::Admin),
     /// Print manifests for growth policies
@@ -34,6 +36,7 @@ pub fn server_main() -> ExitCode {
         tokio::runtime::Runtime::new().context("cannot start the runtime").and_then(
             |runtime| match command {
                 Command::Serve(flags) => runtime.block_on(serve::run(*flags)),
+                Command::Backtest(args) => runtime.block_on(backtest::run(*args)),
                 Command::Admin(admin) => runtime.block_on(admin::run(admin)),
                 Command::Policies(command) => runtime.block_on(command.run()),
                 Command::Setup(args) => runtime.block_on(setup::run(args)),

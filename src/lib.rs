@@ -7,6 +7,8 @@ mod admin;
 #[cfg(feature = "server")]
 mod auth;
 #[cfg(feature = "server")]
+mod backtest;
+#[cfg(feature = "server")]
 mod cli;
 #[cfg(feature = "server")]
 mod database_args;
