@@ -17,7 +17,7 @@ use crate::resize::{
 const APPLY: &str = "application/apply-patch+yaml";
 
 impl Kubernetes {
-    /// Sends `patch`, which names the object's version, to the object at `path`.
+    /// Sends `patch`, which names the object's version, to the object at `path`, whose kind and sources `about` has.
     pub(super) async fn patch_as_field_owner(
         &self,
         path: &str,

@@ -106,7 +106,7 @@ fn caution(cluster: &Cluster, Drift { field, size, sources, .. }: &Drift) -> Opt
     };
     Some(format!(
         "Do not write {size} yet. {} itself still declares {}, and if its source changes that, {harm}. \
-         Resize it to {size} first, and write the size only if that plan changes the {}",
+         Resize it to {size} first. Write the size only if that plan changes the {}; if not, its notice says why",
         cluster.id, field.size, cluster.id.kind
     ))
 }

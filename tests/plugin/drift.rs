@@ -62,6 +62,7 @@ impl<'a> Release<'a> {
         );
         let release = Self { s, side };
         release.upgrade("db=10Gi,media=10Gi").await.ok();
+        s.create(Claim::new("media", "10Gi").pod("media")).await;
         tokio::join!(s.await_ready("db"), s.await_bound("media"));
         release
     }
@@ -247,7 +248,11 @@ async fn an_operators_resource_is_listed_and_only_a_prometheus_has_a_caution() {
 
     let drifts = lists(&kubectl, &["ledger 10Gi 15Gi", "main 10Gi 15Gi"]).await;
     assert_eq!((&drifts[0]["field"], &drifts[0]["caution"]), (&json!("spec.storage.size"), &Value::Null));
-    assert!(drifts[1]["caution"].as_str().unwrap().contains("pods"), "{}", drifts[1]);
+    assert!(
+        drifts[1]["caution"].as_str().unwrap().contains("deletes and recreates every pod"),
+        "{}",
+        drifts[1]
+    );
     s.try_apply(ledger("15Gi"), "kubectl", false).await.unwrap();
     lists(&kubectl, &["main 10Gi 15Gi"]).await;
 }

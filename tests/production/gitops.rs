@@ -36,10 +36,8 @@ async fn later_renders_keep_what_the_job_made(side: &str) {
     let (s, name) = (restricted().await, "localhost");
     let first = rendered(&s, CHART, WEBHOOK).await;
     apply(&s, &first, side).await;
-    until("the Job's pod to be admitted", || async {
-        s.list("Pod").await.iter().any(|pod| pod["spec"]["serviceAccountName"] == "headroom-setup")
-    })
-    .await;
+    let job = s.list("Job").await.remove(0);
+    s.create(json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "admitted"}, "spec": job["spec"]["template"]["spec"]})).await;
     let logs = tokio::join!(run_job(&s, &first), run_job(&s, &first), run_job(&s, &first));
     let (before, bundles) = (generated(&s).await, ca_bundles(&s).await);
     let log = format!("{logs:?}");

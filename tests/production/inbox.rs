@@ -47,7 +47,8 @@ impl Inbox {
             };
             let Answer::Status(status) = answer else { return std::future::pending().await };
             // Like many servers, it repeats the address in what it answers.
-            let headers = [("location", format!("/moved{uri}"))];
+            let patience = if status == 429 { "540" } else { "0" };
+            let headers = [("location", format!("/moved{uri}")), ("retry-after", patience.into())];
             (StatusCode::from_u16(status).unwrap(), headers, format!("at {uri}")).into_response()
         };
         let listener = TcpListener::bind(port.address()).await.unwrap();

@@ -1,13 +1,15 @@
-//! Being told of plans, through Events and the outgoing webhook.
+//! Being told, through Events and the outgoing webhook.
 
 use futures::future::join_all;
-use sandbox::{Claim, GI, Port, Resizer, Scenario, eventually, proto::ResizeVolumeRequest, until};
+use sandbox::{
+    Claim, Fill, GI, Port, Prometheus, Resizer, Scenario, eventually, proto::ResizeVolumeRequest, until,
+};
 use serde_json::{Value, json};
 
 use crate::{
     HEADROOM,
     helm::{container, find, list, render, text},
-    inbox::{Answer, Inbox, KEY, TOKEN},
+    inbox::{Answer, Inbox, KEY, Received, TOKEN},
     metrics::serve,
     scenario,
 };
@@ -18,11 +20,11 @@ async fn queued(s: &Scenario) -> i64 {
     sqlx::query_scalar("SELECT count(*) FROM outbox").fetch_one(&mut s.database().await).await.unwrap()
 }
 
-pub async fn await_empty_outbox(s: &Scenario) {
+async fn await_empty_outbox(s: &Scenario) {
     until("the outbox to empty", || async { queued(s).await == 0 }).await;
 }
 
-pub async fn events(s: &Scenario, reason: &str) -> Vec<Value> {
+async fn events(s: &Scenario, reason: &str) -> Vec<Value> {
     let all =
         || async { Vec::from_iter(s.list("Event").await.into_iter().filter(|it| it["reason"] == reason)) };
     eventually(reason, || async { Some(all().await).filter(|found| !found.is_empty()) }).await
@@ -30,8 +32,13 @@ pub async fn events(s: &Scenario, reason: &str) -> Vec<Value> {
 
 async fn with_claim() -> Scenario {
     let s = Scenario::new(HEADROOM).await;
-    s.claim(Claim::new("media", "10Gi")).await;
+    mounted(&s, "media", "10Gi").await;
     s
+}
+
+async fn mounted(s: &Scenario, name: &str, size: &str) {
+    s.create(Claim::new(name, size).pod(name)).await;
+    s.claim(Claim::new(name, size)).await;
 }
 
 #[tokio::test]
@@ -157,7 +164,7 @@ async fn slack_gets_a_reason_as_text_and_a_flood_as_one_message() {
 
     // These end while no replica sends.
     let names = Vec::from_iter((0..12).map(|number| format!("disk{number}")));
-    join_all(names.iter().map(|name| s.claim(Claim::new(name, "1Gi")))).await;
+    join_all(names.iter().map(|name| mounted(&s, name, "1Gi"))).await;
     let silent = s.serve().await;
     join_all(names.iter().map(async |name| silent.succeeded(&silent.resize(name, "2Gi").await).await)).await;
     let _service = slack().start().await;
@@ -220,4 +227,59 @@ async fn the_charts_values_set_the_address_from_a_secret_and_the_service_takes_t
     service.resize("media", "15Gi").await;
     let expected = format!("[eu] PersistentVolumeClaim {}/media has grown", s.namespace());
     assert_eq!(inbox.request(0).await.body["text"], expected);
+}
+
+#[tokio::test]
+async fn a_retry_waits_for_as_long_as_the_receiver_asks() {
+    let (s, inbox) = (with_claim().await, Inbox::start(Answer::Status(429)).await);
+    let service = inbox.told_by(s.service()).start().await;
+    service.resize("media", "15Gi").await;
+    let put_off = "SELECT EXISTS (SELECT FROM outbox WHERE attempts = 1 AND due_time > create_time + interval '9 minutes')";
+    until("the retry to be put off", || async {
+        sqlx::query_scalar(put_off).fetch_one(&mut s.database().await).await.unwrap()
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn each_condition_of_a_policy_is_told_once_by_two_replicas_and_counted_while_it_lasts() {
+    let (s, inbox) = (Scenario::new(HEADROOM).await, Inbox::start(OK).await);
+    let (prometheus, ()) = tokio::join!(Prometheus::start(&s), s.install_policies());
+    let fixed = s.claim(Claim::new("fixed", "100Gi").class("fixed"));
+    tokio::join!(
+        mounted(&s, "near", "100Gi"),
+        mounted(&s, "full", "150Gi"),
+        mounted(&s, "blind", "100Gi"),
+        fixed
+    );
+    s.create(Claim::new("fixed", "100Gi").pod("fixed")).await;
+    prometheus.report("near", Fill::new(30.0, 100.0).gaining(20.0)).await;
+    prometheus.report("full", Fill::new(149.0, 150.0)).await;
+    prometheus.report("fixed", Fill::new(93.0, 100.0)).await;
+    s.policy("all", json!({"maxSize": "150Gi"})).await;
+    let replica = || {
+        prometheus.connect(inbox.told_by(s.service())).args(&[
+            "--growth-interval",
+            "1s",
+            "--notify-after",
+            "3s",
+        ])
+    };
+    let ((_service, http), _second) = tokio::join!(serve(replica()), replica().start());
+
+    let told = |wanted: &str, cluster: &str| {
+        let fits = |it: &Received| it.body["type"] == wanted && it.body["volumes"][0]["cluster"] == cluster;
+        Vec::from_iter(inbox.all().into_iter().filter(fits))
+    };
+    let cases = [("near-cap", "near"), ("at-cap", "full"), ("blocked", "fixed"), ("no-figures", "blind")];
+    for (wanted, cluster) in cases {
+        let first = eventually(wanted, || async { told(wanted, cluster).pop() }).await;
+        assert_eq!(first.body["volumes"][0]["policy"], format!("GrowthPolicy {}/all", s.namespace()));
+    }
+    assert!(text(&events(&s, "AtCap").await[0]["message"]).contains("150Gi"));
+    http.reaches(r#"headroom_volume_conditions{condition="AT_CAP"}"#, 1.0).await;
+    s.delete("GrowthPolicy", "all").await;
+    http.reaches(r#"headroom_volume_conditions{condition="AT_CAP"}"#, 0.0).await;
+    await_empty_outbox(&s).await;
+    assert_eq!(cases.map(|(wanted, cluster)| told(wanted, cluster).len()), [1; 4]);
 }
