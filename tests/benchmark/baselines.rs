@@ -29,6 +29,7 @@ fn successor(set: &Value, name: &str, size: &str) -> Value {
 pub async fn floor(s: &Scenario, names: &[String], size: &str) -> f64 {
     let (sets_path, claims_path, events_path) =
         (&s.path("sts", "").await, &s.path("pvc", "").await, &s.path("Event", "").await);
+    let revisions_path = &s.path("ControllerRevision", "").await;
     let listed = s.request("GET", sets_path, None).await.unwrap();
     let sets: HashMap<_, _> = listed["items"]
         .as_array()
@@ -61,8 +62,18 @@ pub async fn floor(s: &Scenario, names: &[String], size: &str) -> f64 {
                     .map(|claim| send("PATCH", format!("{claims_path}/{claim}{query}"), body.clone())),
             )
         };
-        let probe = || {
-            send("POST", format!("{sets_path}?dryRun=All"), successor(set, &format!("{name}-probe"), size))
+        let dry_create = |name: &str| {
+            let (path, set) = (format!("{sets_path}?dryRun=All"), successor(set, name, size));
+            let client = &client;
+            async move { client.request("POST", &path, Some(&set)).await.is_ok() }
+        };
+        let probe = async || {
+            let passed = tokio::join!(dry_create(&format!("{name}-probe")), dry_create(name));
+            assert_eq!(passed, (true, false), "only the set's own name is taken");
+        };
+        let revision = format!("{revisions_path}/{}", set["status"]["updateRevision"].as_str().unwrap());
+        let save = |copy: Option<String>| {
+            send("PATCH", revision.clone(), json!({"metadata": {"annotations": {"floor/saved": copy}}}))
         };
         let event = |reason: &str| {
             let about = json!({"kind": "StatefulSet", "namespace": s.namespace(), "name": name});
@@ -76,6 +87,7 @@ pub async fn floor(s: &Scenario, names: &[String], size: &str) -> f64 {
         event("ResizeStarted").await;
         grow("").await;
         probe().await;
+        save(Some(successor(set, name, size).to_string())).await;
         send("DELETE", format!("{sets_path}/{name}"), json!({"propagationPolicy": "Orphan"})).await;
         gone.notified().await;
         send("POST", sets_path.clone(), successor(set, name, size)).await;
@@ -85,6 +97,7 @@ pub async fn floor(s: &Scenario, names: &[String], size: &str) -> f64 {
             json!({"metadata": {"managedFields": set["metadata"]["managedFields"]}}),
         )
         .await;
+        save(None).await;
         event("ResizeSucceeded").await;
     };
     let started = Instant::now();

@@ -1,7 +1,7 @@
 //! For each operator: what Headroom does, and then what the usual runbook does to the same cluster.
 
 use sandbox::{GI, PodMood, notice, operators::Operator, until};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{REQUEST, Site, assert_mentions, grow_by_hand, written};
 
@@ -137,7 +137,9 @@ async fn prometheus_is_paused_while_every_shard_is_replaced() {
     let owner = site.cluster.resource().await["metadata"]["uid"].take();
     assert!(site.s.list("sts").await.iter().all(|set| set["metadata"]["ownerReferences"][0]["uid"] == owner));
 
+    // The operator writes to the set only when its inputs change, so the loss comes with the next edit.
     site.runbook("20Gi").await;
+    site.cluster.patch(json!({"metadata": {"annotations": {"note": "edited"}}})).await;
     site.assert_harm("with its pods").await;
     site.await_lost_pod("prometheus-main-0").await;
 }

@@ -258,5 +258,7 @@ async fn the_pod_that_has_the_disk_is_named_and_not_one_that_waits_for_it() {
 
     let plan = service.resize("files", "15Gi").await;
 
-    says(&service, &plan, "FILESYSTEM_RESIZING", "pod user").await;
+    service.waiting(&plan, "FILESYSTEM_RESIZING").await;
+    s.filesystem("*", Filesystem::ErrorEventOnly("resize2fs: Permission denied"));
+    assert_mentions(&says(&service, &plan, "RESIZE_ERROR", "Permission denied").await, &["pod user"]);
 }

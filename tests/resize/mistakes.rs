@@ -229,5 +229,5 @@ async fn a_size_that_was_mistyped_in_a_source_must_be_taken_back_there_too() {
     git("600Gi").await.unwrap();
     s.resizer("*", Resizer::Working);
     service.succeeded(&plan).await;
-    assert_eq!(s.capacity("media").await, 600 * GI);
+    assert_eq!(s.requested("media").await, 600 * GI);
 }
