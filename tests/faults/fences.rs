@@ -95,7 +95,8 @@ async fn a_late_statement_of_an_earlier_lease_cannot_erase_the_saved_statefulset
     let trap = proxy.hold(DELETE);
     let second = Replica::spawn(proxy, s.service());
     let delete = trap.caught().await;
-    // The plan is leased again, so only the epoch tells the two apart.
+    // The plan is leased again. With the count of its writes at 0, only the epoch tells the two apart.
+    sqlx::raw_sql("UPDATE plans SET write_sequence = 0").execute(&mut s.database().await).await.unwrap();
     assert!(!stale.release().await, "the statement of the earlier lease changed the plan");
     second.kill();
     drop(delete);

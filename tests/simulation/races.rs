@@ -157,11 +157,11 @@ fn a_create_that_lands_in_the_middle_of_a_look_is_still_tidied_up_after() {
 
 #[test]
 fn an_owner_reference_in_flight_cannot_land_once_the_set_has_been_replaced_again() {
-    let mut history = resizing(Setup { deletes_claims: true, leftover: true, ..Setup::PLAIN });
+    // With no pod, the controller never writes to the claims, so only a fence moves their versions on.
+    let mut history = resizing(Setup { deletes_claims: true, leftover: true, replicas: 0, ..Setup::PLAIN });
     let claims = |history: &History| history.world().api.all::<Claim>().count();
     let before = claims(&history);
     history.run_up_to("create");
-    stop(&history, Actor::Controller, 1);
     history.world().delay = Some(("reown", 50 * SECOND));
     history.run_until(|world| !world.flights.is_empty());
     history.world().switch_policy(NAME);
