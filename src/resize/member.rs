@@ -54,6 +54,10 @@ impl Member {
     /// Which other tool grows this claim, and how to take it over.
     pub fn other_autoscaler(&self) -> Option<String> {
         let (tool, way_out) = match self.claim.autoscaler? {
+            // It can be told to pass over the lack of the class's annotation, so only a "false" counts.
+            Autoscaler::PvcAutoresizer if self.class.as_ref().is_some_and(|class| class.autoresizer_off) => {
+                return None;
+            }
             Autoscaler::PvcAutoresizer => {
                 ("pvc-autoresizer", "annotate the StorageClass with resize.topolvm.io/enabled=false")
             }

@@ -122,6 +122,7 @@ pub fn storage_class(raw: &Value) -> StorageClass {
         meta: brief_meta(raw),
         expandable: raw["allowVolumeExpansion"] == true,
         disk_type: disk_type.map(|(_, value)| text(value)),
+        autoresizer_off: raw["metadata"]["annotations"][Autoscaler::ENABLED] == "false",
     }
 }
 

@@ -116,4 +116,6 @@ pub struct StorageClass {
     pub expandable: bool,
     /// Its `type` parameter.
     pub disk_type: Option<String>,
+    /// It is annotated to switch pvc-autoresizer off.
+    pub autoresizer_off: bool,
 }
