@@ -5,6 +5,7 @@ mod baselines;
 mod ebs;
 mod fleet;
 mod meter;
+mod policies;
 mod processor;
 mod queue;
 mod reads;
@@ -18,7 +19,7 @@ use futures::{StreamExt, stream};
 use sandbox::{Options, Sandbox};
 
 const HEADROOM: &str = env!("CARGO_BIN_EXE_headroom");
-const PARTS: [&str; 8] = ["small", "runbook", "large", "scale", "get", "queue", "webhook", "ebs"];
+const PARTS: [&str; 9] = ["small", "runbook", "large", "scale", "policies", "get", "queue", "webhook", "ebs"];
 /// Callers, and the floor's clusters in flight. It equals the default of `--workers`.
 const CONCURRENCY: usize = 32;
 
@@ -39,12 +40,17 @@ async fn main() -> ExitCode {
     }
 
     let mut report = report::Report::default();
-    for part in if parts.is_empty() { PARTS.to_vec() } else { parts } {
+    let parts = if parts.is_empty() { PARTS.to_vec() } else { parts };
+    let with_policies = parts.contains(&"policies");
+    for &part in &parts {
         match part {
             "small" => fleet::small(&mut report, runs).await,
             "runbook" => fleet::runbook(&mut report, runs).await,
             "large" => fleet::large(&mut report, runs).await,
-            "scale" => scale::run(&mut report, runs).await,
+            "scale" => scale::run(&mut report, runs, with_policies).await,
+            // The two share one fleet, which takes minutes to make.
+            "policies" if parts.contains(&"scale") => {}
+            "policies" => scale::policies_alone(&mut report, runs).await,
             "get" => reads::get_plan(&mut report, runs).await,
             "queue" => queue::run(&mut report, runs).await,
             "webhook" => webhook::run(&mut report).await,

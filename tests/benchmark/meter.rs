@@ -37,20 +37,22 @@ impl Metered {
         Self { service: builder.all_namespaces().args(&args).start().await, metrics }
     }
 
-    /// The counters of outside calls, without their common name.
-    async fn calls(&self) -> Vec<String> {
+    /// The lines of the metrics with this name, without it.
+    async fn lines(&self, name: &str) -> Vec<String> {
         let client = reqwest::Client::builder().no_proxy().build().unwrap();
         let answer = client.get(format!("http://{}/metrics", self.metrics)).send().await.unwrap();
         let text = answer.text().await.unwrap();
-        text.lines()
-            .filter_map(|line| line.strip_prefix("headroom_outside_calls_total"))
-            .map(String::from)
-            .collect()
+        text.lines().filter_map(|line| line.strip_prefix(name)).map(String::from).collect()
+    }
+
+    /// A metric without labels.
+    pub async fn metric(&self, name: &str) -> f64 {
+        self.lines(name).await[0].trim().parse().unwrap()
     }
 
     /// Calls to Kubernetes so far whose labels have this text. Watches are not calls.
     pub async fn requests(&self, labels: &str) -> f64 {
-        let mut calls = self.calls().await;
+        let mut calls = self.lines("headroom_outside_calls_total").await;
         calls.retain(|line| line.starts_with("{system=\"kubernetes\""));
         assert!(!calls.is_empty(), "no calls to Kubernetes among the metrics");
         let count = |line: &String| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap();

@@ -9,19 +9,20 @@ use serde_json::json;
 use crate::{
     meter::Metered,
     report::{Report, Samples, Target},
-    scale::{CLUSTERS, place},
 };
 
 /// Longer than any answer of Prometheus is reused, so that each pass pays for its own.
 const INTERVAL: &str = "15s";
 
-pub async fn run(report: &mut Report, s: &Scenario, runs: usize) {
+/// `places` are the clusters' namespaces and names.
+pub async fn run(report: &mut Report, s: &Scenario, runs: usize, places: &[(String, String)]) {
     let (prometheus, ()) = tokio::join!(Prometheus::start(s), s.install_policies());
-    eprintln!("giving Prometheus the figures of {} claims", 3 * CLUSTERS);
-    let places: Vec<_> = (0..CLUSTERS).map(place).collect();
+    eprintln!("giving Prometheus the figures of {} claims", 3 * places.len());
     let fill = Fill::new(5.0, 10.0).gaining(0.02);
     for some in places.chunks(100) {
-        let claims = some.iter().flat_map(|(namespace, name)| (0..3).map(move |it| (namespace, format!("data-{name}-{it}"))));
+        let claims = some
+            .iter()
+            .flat_map(|(namespace, name)| (0..3).map(move |it| (namespace, format!("data-{name}-{it}"))));
         let of = |(namespace, claim): (&String, String)| {
             fill.series(&[("namespace", namespace), ("persistentvolumeclaim", &claim)], -52..=6)
         };
@@ -32,7 +33,8 @@ pub async fn run(report: &mut Report, s: &Scenario, runs: usize) {
     ]}});
     s.create(json!({"apiVersion": "headroom.io/v1", "kind": "ClusterGrowthPolicy", "metadata": {"name": "all"}, "spec": spec})).await;
 
-    let service = Metered::start(prometheus.connect(s.service()).args(&["--growth-interval", INTERVAL])).await;
+    let service =
+        Metered::start(prometheus.connect(s.service()).args(&["--growth-interval", INTERVAL])).await;
     let (mut seconds, mut queries) = (Samples::default(), Samples::default());
     let (mut passes, mut asked) = (0.0, 0.0);
     for _ in 0..=runs {
@@ -45,19 +47,47 @@ pub async fn run(report: &mut Report, s: &Scenario, runs: usize) {
         queries.push(asked - before);
     }
     let status = s.get("ClusterGrowthPolicy", "all").await["status"].take();
-    assert!(status["volumes"] == CLUSTERS && status["summary"] == "OK", "not every volume was judged: {status:#}");
+    assert!(
+        status["volumes"] == places.len() && status["summary"] == "OK",
+        "not every volume was judged: {status:#}"
+    );
 
     let most = |samples: &Samples| samples.0.iter().copied().fold(0.0, f64::max);
     let slowest = (most(&seconds), " s");
-    report.row("A policy's pass over 10,000 clusters: the slowest", &seconds.show("s"), "", slowest, Target::AtMost(5.0));
-    report.row("the same: most queries to Prometheus in one pass", &queries.show(""), "", (most(&queries), ""), Target::AtMost(32.0));
-    report.row("the same: peak memory", "", "", (service.peak_memory().round(), " MiB"), Target::AtMost(200.0));
-    s.run("kubectl", &["delete", "crd", "growthpolicies.headroom.io", "clustergrowthpolicies.headroom.io"]).await.ok();
+    report.row(
+        "A policy's pass over 10,000 clusters: the slowest",
+        &seconds.show("s"),
+        "",
+        slowest,
+        Target::AtMost(5.0),
+    );
+    report.row(
+        "the same: most queries to Prometheus in one pass",
+        &queries.show(""),
+        "",
+        (most(&queries), ""),
+        Target::AtMost(32.0),
+    );
+    report.row(
+        "the same: peak memory",
+        "",
+        "",
+        (service.peak_memory().round(), " MiB"),
+        Target::AtMost(200.0),
+    );
+    s.run("kubectl", &["delete", "crd", "growthpolicies.headroom.io", "clustergrowthpolicies.headroom.io"])
+        .await
+        .ok();
 }
 
 /// By Prometheus's own count.
 async fn queries_so_far(prometheus: &Prometheus) -> f64 {
     let metrics = prometheus.get("/metrics").await.unwrap();
-    let is_query = |line: &&str| line.starts_with("prometheus_http_requests_total{") && line.contains("/api/v1/query");
-    metrics.lines().filter(is_query).map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    let is_query =
+        |line: &&str| line.starts_with("prometheus_http_requests_total{") && line.contains("/api/v1/query");
+    metrics
+        .lines()
+        .filter(is_query)
+        .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+        .sum()
 }

@@ -12,7 +12,7 @@ use tokio::time::sleep;
 use crate::{
     HEADROOM, durable, for_each,
     meter::{Database, Metered},
-    reads,
+    policies, reads,
     report::{Report, Samples, Target},
 };
 
@@ -52,14 +52,46 @@ async fn seed(s: &Scenario, namespace: &str, name: &str, requested: &str, capaci
     }
 }
 
-pub async fn run(report: &mut Report, runs: usize) {
-    let sandbox = durable(Options {
-        controllers: vec!["namespace-controller"],
-        stand_ins: false,
-        ..Options::default()
+fn bare() -> Options {
+    Options { controllers: vec!["namespace-controller"], stand_ins: false, ..Options::default() }
+}
+
+/// The part `policies` without the rest.
+pub async fn policies_alone(report: &mut Report, runs: usize) {
+    let s = Scenario::named(&durable(bare()).await, HEADROOM, "urgent").await;
+    seed_fleet(&s, "10Gi").await;
+    policies::run(report, &s, runs, &places()).await;
+}
+
+fn places() -> Vec<(String, String)> {
+    (0..CLUSTERS).map(place).collect()
+}
+
+/// To the size that the plans are going to ask for.
+async fn raise_requests(s: &Scenario) {
+    for_each(places(), async |(namespace, name)| {
+        for ordinal in 0..3 {
+            let raise = json!({"spec": {"resources": {"requests": {"storage": "15Gi"}}}});
+            s.in_namespace(&namespace).patch("pvc", &format!("data-{name}-{ordinal}"), raise).await;
+        }
     })
     .await;
-    let s = Scenario::named(&sandbox, HEADROOM, "urgent").await;
+}
+
+async fn seed_fleet(s: &Scenario, requested: &str) {
+    eprintln!("seeding {CLUSTERS} clusters");
+    for index in 0..NAMESPACES {
+        s.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": place(index).0}}))
+            .await;
+    }
+    for_each((0..CLUSTERS).map(place), async |(namespace, name)| {
+        seed(s, &namespace, &name, requested, "10Gi").await
+    })
+    .await;
+}
+
+pub async fn run(report: &mut Report, runs: usize, with_policies: bool) {
+    let s = Scenario::named(&durable(bare()).await, HEADROOM, "urgent").await;
     let empty = Metered::start(s.service()).await;
     empty.clusters().await;
     report.row(
@@ -71,15 +103,13 @@ pub async fn run(report: &mut Report, runs: usize) {
     );
     drop(empty);
 
-    eprintln!("seeding {CLUSTERS} clusters");
-    for index in 0..NAMESPACES {
-        s.create(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": place(index).0}}))
-            .await;
+    if with_policies {
+        seed_fleet(&s, "10Gi").await;
+        policies::run(report, &s, runs, &places()).await;
+        raise_requests(&s).await;
+    } else {
+        seed_fleet(&s, "15Gi").await;
     }
-    for_each((0..CLUSTERS).map(place), async |(namespace, name)| {
-        seed(&s, &namespace, &name, "15Gi", "10Gi").await
-    })
-    .await;
     // These disks are large already, so that their plans wait for nothing but Headroom.
     for_each(0..2 * URGENT, async |index| seed(&s, "urgent", &format!("db{index}"), "10Gi", "20Gi").await)
         .await;
@@ -101,7 +131,7 @@ pub async fn run(report: &mut Report, runs: usize) {
 
     waiting(report, &service, &mut database).await;
     // In turns with a service on an empty database, so that the machine's moods meet both alike.
-    let other = Metered::start(s.service().database_url(&sandbox.postgres.create_database().await)).await;
+    let other = Metered::start(s.service().database_url(&s.sandbox.postgres.create_database().await)).await;
     let (mut loaded, mut idle) = (Samples::default(), Samples::default());
     for index in 0..URGENT {
         loaded.push(urgent(&service, index).await);

@@ -1,6 +1,6 @@
 //! A few lifelike clusters, and what Headroom makes of them.
 
-use sandbox::{Claim, StatefulSet, bytes_at, until};
+use sandbox::{Claim, Fill, StatefulSet, bytes_at, until};
 use serde_json::json;
 
 use crate::stage::{Stage, heading};
@@ -21,6 +21,11 @@ pub async fn seed(stage: &Stage) {
         shop.claim(Claim::new("invoices", "50Gi").class("fixed")),
         analytics.statefulset(warehouse.volume("data", "500Gi").volume("logs", "20Gi")),
     );
+
+    for (claim, fill) in [("pgdata-orders-db-0", Fill::new(9.1, 10.0)), ("data-cache-0", Fill::new(1.2, 4.0))]
+    {
+        stage.prometheus.report(claim, fill).await;
+    }
 
     // Someone once grew a single claim by hand.
     analytics

@@ -26,7 +26,8 @@ pub async fn play(stage: &Stage) {
 
     println!("\nAn import begins, and takes {} to 97%.", CLAIMS[1]);
     prometheus.report(CLAIMS[1], Fill::new(97.0, 100.0)).await;
-    let status = s.await_object("GrowthPolicy", "databases", |it| it["status"]["lastGrowth"].is_object()).await;
+    let status =
+        s.await_object("GrowthPolicy", "databases", |it| it["status"]["lastGrowth"].is_object()).await;
     let plan = stage.service.plan(status["status"]["lastGrowth"]["plan"].as_str().unwrap()).await;
     stage.service.succeeded(&plan).await;
     stage.run("kubectl headroom plan events").await.ok();
@@ -40,7 +41,10 @@ pub async fn play(stage: &Stage) {
     check("the policy asked for the plan", plan.requested_by == "GrowthPolicy shop/databases");
     for claim in CLAIMS {
         let capacity = s.capacity(claim).await;
-        check(&format!("{claim} has grown to {}", plan.target_size), capacity == plan.target_bytes && capacity > 100 * GI);
+        check(
+            &format!("{claim} has grown to {}", plan.target_size),
+            capacity == plan.target_bytes && capacity > 100 * GI,
+        );
     }
     check("the StatefulSet declares that size", s.declared("events", "data").await == plan.target_bytes);
     check("every pod has the UID that it had", s.uids("pod").await == pods);

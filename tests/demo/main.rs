@@ -6,6 +6,7 @@
 mod crash;
 mod ebs;
 mod fleet;
+mod growth;
 mod helm;
 mod operators;
 mod stage;
@@ -30,6 +31,7 @@ async fn main() -> ExitCode {
     operators::play(&stage, &operated).await;
     helm::play(&stage).await;
     ebs::play(&stage).await;
+    growth::play(&stage).await;
 
     if std::io::stdin().is_terminal() && std::io::stdout().is_terminal() {
         stage.stay_up().await;

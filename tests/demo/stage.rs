@@ -3,7 +3,7 @@
 use std::{os::unix::fs::symlink, path::PathBuf, sync::Arc};
 
 use console::style;
-use sandbox::{Options, Output, Sandbox, Scenario, Service, try_tool};
+use sandbox::{Options, Output, Prometheus, Sandbox, Scenario, Service, try_tool};
 
 const HEADROOM: &str = env!("CARGO_BIN_EXE_headroom");
 
@@ -13,13 +13,15 @@ pub struct Stage {
     /// The namespace `shop`, which commands use unless they name another.
     pub shop: Scenario,
     pub sandbox: Arc<Sandbox>,
+    /// Has the figures of `shop`.
+    pub prometheus: Prometheus,
     /// Links to kubectl, Helm, the plugin and grpcurl.
     programs: PathBuf,
 }
 
 impl Stage {
     pub async fn set_up() -> anyhow::Result<Self> {
-        heading("Starting etcd, kube-apiserver, kube-controller-manager, Postgres and Headroom");
+        heading("Starting etcd, kube-apiserver, kube-controller-manager, Postgres, Prometheus and Headroom");
         println!("All are real and on loopback. The CSI driver and the kubelet are stand-ins.");
         let sandbox = Sandbox::try_start(Options::default()).await?;
         let programs = sandbox.directory("bin");
@@ -28,9 +30,11 @@ impl Stage {
             symlink(try_tool(program).await?, programs.join(program))?;
         }
         let shop = Scenario::named(&sandbox, HEADROOM, "shop").await;
+        let prometheus = Prometheus::start(&shop).await;
         // A short lease, so that nobody has to wait long for a killed worker's to end.
-        let service = shop.service().all_namespaces().args(&["--lease", "3s"]).start().await;
-        Ok(Self { service, shop, sandbox, programs })
+        let flags = ["--lease", "3s", "--growth-interval", "2s"];
+        let service = prometheus.connect(shop.service()).all_namespaces().args(&flags).start().await;
+        Ok(Self { service, shop, sandbox, prometheus, programs })
     }
 
     /// A further namespace, which also has a database for a service of its own.
@@ -66,6 +70,7 @@ export HEADROOM_SERVER={server}
 kubectl headroom list -A
 kubectl headroom resize cache +25%
 kubectl headroom plans
+kubectl headroom growth
 kubectl get sts,pvc
 
 grpcurl -plaintext $HEADROOM_SERVER describe headroom.v1.StorageService

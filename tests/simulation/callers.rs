@@ -59,6 +59,17 @@ impl World {
 }
 
 impl Process {
+    pub fn intake(&self) -> Intake<Self> {
+        Intake {
+            store: self.clone(),
+            kubernetes: self.shared(),
+            ebs: Some(self.clone()),
+            clock: self.clone(),
+            policy: POLICY.clone(),
+            mode: Some(Mode::Auto),
+        }
+    }
+
     pub async fn answer(self, call: Call) {
         let request = Request {
             namespace: NAMESPACE.into(),
@@ -82,14 +93,7 @@ impl Process {
             request_id: call.id.to_string(),
             fingerprint: Vec::new(),
         };
-        let intake = Intake::<Self> {
-            store: self.clone(),
-            kubernetes: self.shared(),
-            ebs: Some(self.clone()),
-            clock: self.clone(),
-            policy: POLICY.clone(),
-            mode: Some(Mode::Auto),
-        };
+        let intake = self.intake();
         if call.follows_annotation {
             if !self.follow_annotation(&intake).await {
                 let world = &mut *self.world();

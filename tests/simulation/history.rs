@@ -42,6 +42,8 @@ pub struct History {
     tasks: Vec<Task>,
     /// When further requests come.
     requests: Vec<Millis>,
+    /// When a replica applies the growth policy.
+    passes: Vec<Millis>,
     calm: Millis,
     is_scripted: bool,
     /// How much of the log the actors have been told of.
@@ -58,6 +60,7 @@ enum Event {
     LateRecord(usize),
     Lease(usize),
     Request(usize),
+    Pass(usize),
     Calm,
 }
 
@@ -93,6 +96,19 @@ impl History {
         Self::of(World::new(rng, setup, odds, tracing), requests, calm)
     }
 
+    /// The same with a policy, and in half of the histories without the first caller.
+    pub fn with_policy(seed: u64, tracing: bool) -> Self {
+        let (mut history, mut rng) = (Self::random(seed, tracing), Rng::with_seed(!seed));
+        if rng.bool() {
+            history.requests.clear();
+        }
+        // The last come after EBS would take another modification.
+        for (from, within) in [(0, 50), (0, 2 * SECOND), (0, 90 * SECOND), (2400 * SECOND, 50)] {
+            history.passes.extend([(); 3].map(|()| START + from + rng.i64(0..within)));
+        }
+        history
+    }
+
     /// A history in which nothing happens but what a test does.
     pub fn scripted(setup: Setup) -> Self {
         Self::of(World::new(Rng::with_seed(0), setup, Odds::default(), true), Vec::new(), NEVER)
@@ -105,6 +121,7 @@ impl History {
             world: Rc::new(RefCell::new(world)),
             tasks: Vec::new(),
             requests,
+            passes: Vec::new(),
             calm,
             is_scripted: calm == NEVER,
             announced,
@@ -180,6 +197,7 @@ impl History {
             .enumerate()
             .for_each(|(index, (time, _))| offer(*time, Event::LateRecord(index)));
         self.requests.iter().enumerate().for_each(|(index, time)| offer(*time, Event::Request(index)));
+        self.passes.iter().enumerate().for_each(|(index, time)| offer(*time, Event::Pass(index)));
         for (index, row) in world.store.rows.iter().enumerate() {
             offer(row.due.max(world.store.down_until), Event::Lease(index));
         }
@@ -240,6 +258,12 @@ impl History {
             Event::Request(index) => {
                 self.requests.swap_remove(index);
                 world.random_request();
+            }
+            Event::Pass(index) => {
+                self.passes.swap_remove(index);
+                drop(world);
+                let process = Process::start(&self.world, Role::Intake);
+                self.poll(Task { future: Box::pin(process.clone().apply_policy()), process, call: None });
             }
             Event::Calm => {
                 self.calm = NEVER;

@@ -31,6 +31,7 @@ mod ebs;
 mod history;
 mod kubernetes;
 mod people;
+mod policies;
 mod process;
 mod promises;
 mod races;
@@ -125,10 +126,10 @@ struct Tally {
     broken: Vec<u64>,
 }
 
-fn run(seeds: impl Iterator<Item = u64>) -> Tally {
+fn run(seeds: impl Iterator<Item = u64>, make: fn(u64, bool) -> History) -> Tally {
     let mut tally = Tally::default();
     for seed in seeds {
-        match panic::catch_unwind(|| History::random(seed, false).finish()) {
+        match panic::catch_unwind(|| make(seed, false).finish()) {
             Ok((paths, events)) => {
                 paths.into_iter().for_each(|path| *tally.paths.entry(path).or_default() += 1);
                 tally.events += events;
@@ -147,16 +148,20 @@ fn run(seeds: impl Iterator<Item = u64>) -> Tally {
 
 #[test]
 fn every_history_keeps_the_promises_and_comes_to_rest() {
+    run_all(HISTORIES, History::random, paths_to_reach());
+}
+
+fn run_all(histories: u64, make: fn(u64, bool) -> History, to_reach: Vec<Path>) {
     if let Some(seed) = setting("SIMULATION_SEED") {
-        History::random(seed, true).finish();
+        make(seed, true).finish();
         return;
     }
-    let histories = setting("SIMULATION_HISTORIES").unwrap_or(HISTORIES);
+    let histories = setting("SIMULATION_HISTORIES").unwrap_or(histories);
     let threads = thread::available_parallelism().map_or(1, NonZero::get);
     let mut total = Tally::default();
     thread::scope(|scope| {
         let shares: Vec<_> = (0..threads as u64)
-            .map(|first| scope.spawn(move || run((first..histories).step_by(threads))))
+            .map(|first| scope.spawn(move || run((first..histories).step_by(threads), make)))
             .collect();
         for share in shares {
             let Tally { paths, events, broken } = share.join().unwrap();
@@ -169,8 +174,7 @@ fn every_history_keeps_the_promises_and_comes_to_rest() {
 
     println!("{histories} histories, {} events; histories by what they came across:", total.events);
     total.paths.iter().for_each(|(path, count)| println!("{count:>9} {path:?}"));
-    let missed: Vec<_> =
-        paths_to_reach().into_iter().filter(|path| !total.paths.contains_key(path)).collect();
+    let missed: Vec<_> = to_reach.into_iter().filter(|path| !total.paths.contains_key(path)).collect();
     assert!(missed.is_empty(), "no history came across {missed:?}");
 }
 

@@ -44,7 +44,7 @@ static POLICY: LazyLock<Policy> = LazyLock::new(|| {
     Policy::read(&json!({"metadata": {"namespace": NAMESPACE, "name": "all"}, "spec": spec}))
 });
 
-fn volume_of(plan: &Plan) -> VolumeRef {
+pub fn volume_of(plan: &Plan) -> VolumeRef {
     VolumeRef { cluster: plan.intent.cluster.clone(), volume: plan.intent.volume.clone() }
 }
 
@@ -57,7 +57,13 @@ impl Store {
                 id: plan.id,
                 state: Some(plan.state),
                 asked: plan.create_time,
-                ended: plan.progress.history.0.last().filter(|_| plan.state.has_ended()).map(|it| it.last_time),
+                ended: plan
+                    .progress
+                    .history
+                    .0
+                    .last()
+                    .filter(|_| plan.state.has_ended())
+                    .map(|it| it.last_time),
                 to: plan.intent.target(),
                 modifies_disks: grant.is_some() || claims.iter().any(|it| it.initial < plan.intent.target()),
                 claim_uids: claims.iter().map(|claim| claim.uid.clone()).collect(),
@@ -76,8 +82,11 @@ impl Store {
 
     /// The volume's last growth by policy, if it began from the same capacities as `plan` does.
     fn retried_by(&self, plan: &Plan) -> Option<usize> {
-        let start = |plan: &Plan| -> Vec<_> { plan.progress.claims.iter().map(|it| (it.uid.clone(), it.initial)).collect() };
-        let last = *self.grants.keys().rfind(|&&index| volume_of(&self.rows[index].plan) == volume_of(plan))?;
+        let start = |plan: &Plan| -> Vec<_> {
+            plan.progress.claims.iter().map(|it| (it.uid.clone(), it.initial)).collect()
+        };
+        let last =
+            *self.grants.keys().rfind(|&&index| volume_of(&self.rows[index].plan) == volume_of(plan))?;
         (start(&self.rows[last].plan) == start(plan)).then_some(last)
     }
 
@@ -87,7 +96,8 @@ impl Store {
             let refund = refunded.filter(|it| it.budgets.iter().any(|(payer, _)| payer == policy));
             ledger.spent_usd(policy) - refund.map_or(0.0, |it| it.added_usd) + grant.added_usd
         };
-        ledger.plans_on(&volume_of(plan)).iter().all(|it| grant.seen.plans.contains(&it.id)) && grant.is_within_budgets(spent)
+        ledger.plans_on(&volume_of(plan)).iter().all(|it| grant.seen.plans.contains(&it.id))
+            && grant.is_within_budgets(spent)
     }
 
     pub fn enter(&mut self, index: usize, plan: &Plan, grant: &Grant) {
@@ -101,26 +111,45 @@ impl Store {
 impl World {
     /// Called as a policy's plan is stored.
     pub fn check_growth(&mut self, plan: &Plan) {
-        let earlier = || self.store.rows.iter().enumerate().filter(|(_, row)| volume_of(&row.plan) == volume_of(plan));
+        let earlier =
+            || self.store.rows.iter().enumerate().filter(|(_, row)| volume_of(&row.plan) == volume_of(plan));
         let by_callers = earlier().filter(|(index, _)| !self.store.grants.contains_key(index));
-        let most = by_callers.map(|(_, row)| row.plan.intent.target()).fold(Size::from_gib(FIRST_GIB + STEP_GIB), Size::max);
+        let most = by_callers
+            .map(|(_, row)| row.plan.intent.target())
+            .fold(Size::from_gib(FIRST_GIB + STEP_GIB), Size::max);
         assert!(plan.intent.target() <= most, "a policy grew a volume twice: {}", plan.reason);
 
         let has_grown = |uid: &String| {
             let mut done = earlier().map(|(_, row)| &row.plan).filter(|it| it.state == State::Succeeded);
-            done.any(|it| it.progress.claims.iter().any(|claim| claim.uid == *uid && claim.capacity >= it.intent.target()))
+            done.any(|it| {
+                it.progress
+                    .claims
+                    .iter()
+                    .any(|claim| claim.uid == *uid && claim.capacity >= it.intent.target())
+            })
         };
-        assert!(!plan.progress.claims.iter().all(|claim| has_grown(&claim.uid)), "a policy grew what had room");
+        assert!(
+            !plan.progress.claims.iter().all(|claim| has_grown(&claim.uid)),
+            "a policy grew what had room"
+        );
         self.meet("a growth by policy");
     }
 
     /// Prometheus dates figures by its scrape, however long ago the kubelet measured them.
     fn reading(&mut self, member: &Member, measured: Millis) -> Option<Reading> {
-        let same = |change: &Change| Claim::of(&change.object).filter(|it| it.meta.uid == member.claim.meta.uid).cloned();
-        let then = self.api.log.iter().take_while(|change| change.time <= measured).filter_map(same).last()?;
+        let same = |change: &Change| {
+            Claim::of(&change.object).filter(|it| it.meta.uid == member.claim.meta.uid).cloned()
+        };
+        let then =
+            self.api.log.iter().take_while(|change| change.time <= measured).filter_map(same).last()?;
         let size = then.capacity.bytes() as u64;
         let bytes = Gauge { used: USED, free: size.checked_sub(USED)?, ..Gauge::default() };
-        (self.rng.u8(..10) > 0).then(|| Reading { taken: timestamp(self.now), filesystem_bytes: size, bytes, inodes: None })
+        (self.rng.u8(..10) > 0).then(|| Reading {
+            taken: timestamp(self.now),
+            filesystem_bytes: size,
+            bytes,
+            inodes: None,
+        })
     }
 }
 
@@ -134,14 +163,17 @@ impl Process {
         let Ok(sets) = outside::Store::sets_being_replaced(&self, NAMESPACE).await else { return };
         let ledger = self.world().store.ledger();
         self.pass(0).await;
-        let cluster = self.cached(NAMESPACE, &sets, |world| world.cluster(&world.home_of_set(world.set(NAME)?)));
+        let cluster =
+            self.cached(NAMESPACE, &sets, |world| world.cluster(&world.home_of_set(world.set(NAME)?)));
         let Some(cluster) = cluster else { return };
 
         let (intake, mode) = (self.intake(), Some(self.world().setup.mode));
-        let facts = Facts { allowed: &intake.policy, mode, ledger: &ledger, no_figures: None, now: self.now() };
+        let facts =
+            Facts { allowed: &intake.policy, mode, ledger: &ledger, no_figures: None, now: self.now() };
         for volume in &cluster.volumes {
             let policies = Matches::among(&[&*POLICY], &cluster, volume).unwrap();
-            let readings: Vec<_> = volume.members.iter().map(|it| self.world().reading(it, measured)).collect();
+            let readings: Vec<_> =
+                volume.members.iter().map(|it| self.world().reading(it, measured)).collect();
             let case = Case { cluster: &cluster, volume, policies: &policies, readings: &readings };
             let mut outlook = judge(case, &Room::default(), facts);
             if outlook.state == Outlook::Due {

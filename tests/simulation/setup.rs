@@ -157,7 +157,11 @@ impl World {
     pub fn install(&mut self) {
         let setup = self.setup;
         let first = |_: &str| Size::from_gib(FIRST_GIB);
-        self.api.create(StorageClass { meta: named("disks"), expandable: setup.expandable, disk_type: None });
+        self.api.create(StorageClass {
+            meta: named("disks"),
+            expandable: setup.expandable,
+            ..StorageClass::default()
+        });
         if setup.operator.is_some() {
             self.api.create(setup.resource(named(NAME), first, false));
         }

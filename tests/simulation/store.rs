@@ -16,7 +16,7 @@ use crate::{
         reason::Blocker,
         step,
     },
-    store::{Accepted, Admission, Error, Lease, Record, Recorded, Release, RequestKey, Stored},
+    store::{Accepted, Admission, Error, Grant, Lease, Record, Recorded, Release, RequestKey, Stored},
 };
 
 pub const LEASE: Duration = Duration::from_secs(15);
@@ -40,6 +40,8 @@ pub struct Store {
     claims: BTreeMap<String, usize>,
     /// The fingerprint and the plan, by caller and request id.
     requests: BTreeMap<(String, String), (Vec<u8>, usize)>,
+    /// Of the plans that a policy made.
+    pub grants: BTreeMap<usize, Grant>,
     pub down_until: Millis,
 }
 
@@ -130,11 +132,18 @@ impl World {
         Some(&mut self.store.rows[index(lease.id)])
     }
 
-    fn accept(&mut self, Admission { plan, key, replaces, budget, reserved, .. }: Admission<'_>) -> Accepted {
+    fn accept(
+        &mut self,
+        Admission { plan, key, replaces, budget, reserved, grant, .. }: Admission<'_>,
+    ) -> Accepted {
         let (store, new) = (&self.store, self.store.rows.len());
         let reserved = [reserved, &store.reservations(&budget.namespaces())].concat();
         if let Err(refusal) = budget.check(plan, &reserved) {
             return Accepted::Refused(refusal);
+        }
+        if grant.is_some_and(|grant| !store.honours(plan, grant)) {
+            self.meet("a policy's plan on outdated knowledge");
+            return Accepted::Raced;
         }
         let replaced: Vec<_> =
             store.active().filter(|(_, old)| replaces.contains(&old.id)).map(|(index, _)| index).collect();
@@ -156,6 +165,10 @@ impl World {
         }
         let plan = Plan { id: PlanId::from_u128(new as u128), ..plan.clone() };
         trace!(self, "plan {new} takes {} to {}", plan.intent.volume, plan.intent.target());
+        if let Some(grant) = grant {
+            self.check_growth(&plan);
+            self.store.enter(new, &plan, grant);
+        }
         let due = if plan.state.has_ended() { NEVER } else { self.now };
         self.store.rows.push(Row {
             plan,

@@ -9,6 +9,7 @@ use sandbox::Sandbox;
 
 use super::{
     history::History,
+    policies::volume_of,
     process::Process,
     setup::{NAME, NAMESPACE, Setup},
     store::{LEASE, cancellation, index},
@@ -18,8 +19,9 @@ use crate::{
     resize::{
         check::Budget,
         plan::{Mode, Plan, PlanId, State, Stopping},
+        size::Size,
     },
-    store::{self, Accepted, Admission, Lease, Reach, Record, Recorded, Release, RequestKey},
+    store::{self, Accepted, Admission, Grant, Lease, Ledger, Reach, Record, Recorded, Release, RequestKey},
 };
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -30,11 +32,33 @@ trait Subject: Store {
     async fn cancel_plan(&self, id: PlanId);
     async fn wake_all(&self);
     async fn read(&self, id: PlanId) -> Plan;
+    async fn past(&self) -> Ledger;
 
     async fn offer(&self, plan: &Plan, key: Option<&RequestKey>, replaces: &[PlanId]) -> Option<PlanId> {
+        self.admit(plan, key, replaces, None).await
+    }
+
+    /// Offers a policy's plan that was decided on `ledger`, and adds 4 dollars under a budget of 10.
+    async fn grow(&self, ledger: &Ledger, volume: &str) -> Option<PlanId> {
+        let plan = plan(volume);
+        let grant = Grant {
+            seen: ledger.seen(&volume_of(&plan)),
+            budgets: vec![("team".into(), None), ("platform".into(), Some(10.0))],
+            added_usd: 4.0,
+            usable_before: Size::GI,
+        };
+        self.admit(&plan, None, &[], Some(&grant)).await
+    }
+
+    async fn admit(
+        &self,
+        plan: &Plan,
+        key: Option<&RequestKey>,
+        replaces: &[PlanId],
+        grant: Option<&Grant>,
+    ) -> Option<PlanId> {
         let budget = &Budget::default();
-        let admission =
-            Admission { plan, key, replaces, budget, reserved: &[], grant: None, traceparent: None };
+        let admission = Admission { plan, key, replaces, budget, reserved: &[], grant, traceparent: None };
         match self.accept(admission).await.unwrap() {
             Accepted::Stored(stored) => Some(stored.plan.id),
             Accepted::Raced => None,
@@ -85,6 +109,10 @@ impl Subject for store::Store {
     async fn read(&self, id: PlanId) -> Plan {
         self.plan(id).await.unwrap().unwrap().plan
     }
+
+    async fn past(&self) -> Ledger {
+        self.ledger(jiff::Timestamp::UNIX_EPOCH).await.unwrap()
+    }
 }
 
 impl Subject for Process {
@@ -106,6 +134,10 @@ impl Subject for Process {
 
     async fn read(&self, id: PlanId) -> Plan {
         self.world().store.stored(index(id)).plan
+    }
+
+    async fn past(&self) -> Ledger {
+        self.world().store.ledger()
     }
 }
 
@@ -174,6 +206,8 @@ for_both_stores! {
     a_plan_in_the_gap_is_neither_replaced_nor_cancelled,
     a_cancel_ends_an_idle_plan_and_is_left_to_the_worker_of_a_leased_one,
     a_claim_that_a_plan_meets_later_is_pinned_until_it_ends,
+    a_policys_plan_is_stored_only_if_its_decision_knew_of_every_plan_on_the_volume,
+    a_budget_holds_across_volumes_and_a_retry_is_charged_once,
 }
 
 async fn a_volume_or_a_claim_has_one_active_plan(store: &impl Subject) {
@@ -346,4 +380,44 @@ async fn a_claim_that_a_plan_meets_later_is_pinned_until_it_ends(store: &impl Su
 
     store.wake_all().await;
     assert!(store.reserved().await.is_empty() && store.lease_due(LEASE).await.is_empty());
+}
+
+async fn a_policys_plan_is_stored_only_if_its_decision_knew_of_every_plan_on_the_volume(
+    store: &impl Subject,
+) {
+    let before = store.past().await;
+    let by_caller = store.offer(&plan("a"), None, &[]).await.unwrap();
+    store.cancel_plan(by_caller).await;
+    assert_eq!(store.grow(&before, "a").await, None);
+
+    let knowing = store.past().await;
+    let by_policy = store.grow(&knowing, "a").await.unwrap();
+    assert_eq!(store.grow(&store.past().await, "a").await, None);
+    store.cancel_plan(by_policy).await;
+    assert_eq!(store.grow(&knowing, "a").await, None);
+    assert!(store.reserved().await.is_empty());
+
+    let ledger = store.past().await;
+    let [first, second] = ledger.plans_on(&volume_of(&plan("a"))) else { panic!("{ledger:?}") };
+    assert_eq!((first.id, first.policy.as_deref(), first.usable_before), (by_caller, None, None));
+    assert_eq!(
+        (second.id, second.policy.as_deref(), second.usable_before),
+        (by_policy, Some("team"), Some(Size::GI))
+    );
+    for it in [first, second] {
+        assert_eq!((it.state, it.to, it.modifies_disks), (Some(State::Cancelled), Size::from_gib(15), true));
+        assert!(it.ended.is_some() && it.claim_uids == ["a"]);
+    }
+}
+
+async fn a_budget_holds_across_volumes_and_a_retry_is_charged_once(store: &impl Subject) {
+    let empty = store.past().await;
+    store.cancel_plan(store.grow(&empty, "a").await.unwrap()).await;
+    store.grow(&store.past().await, "a").await.unwrap();
+
+    let (b, c) = tokio::join!(store.grow(&empty, "b"), store.grow(&empty, "c"));
+
+    assert!(b.is_some() != c.is_some());
+    let ledger = store.past().await;
+    assert_eq!([ledger.spent_usd("team"), ledger.spent_usd("platform")], [8.0; 2]);
 }
