@@ -6,6 +6,15 @@ use crate::stage::{Stage, check, heading};
 
 const CLAIMS: [&str; 2] = ["data-events-0", "data-events-1"];
 
+/// They gain 1.2Gi a day.
+fn figures() -> [(&'static str, Fill); 2] {
+    [(CLAIMS[0], 78.0), (CLAIMS[1], 80.0)].map(|(claim, used)| (claim, Fill::new(used, 100.0).gaining(0.05)))
+}
+
+pub async fn seed(stage: &Stage) {
+    stage.prometheus.remember(&figures()).await;
+}
+
 pub async fn play(stage: &Stage) {
     let (s, prometheus) = (&stage.shop, &stage.prometheus);
     heading("A policy grows a filling volume, and nobody calls");
@@ -13,8 +22,8 @@ pub async fn play(stage: &Stage) {
     let events = StatefulSet::new("events").replicas(2).parallel().volume("data", "100Gi");
     tokio::join!(s.install_policies(), s.statefulset(events));
     let pods = s.uids("pod").await;
-    for (claim, used) in CLAIMS.into_iter().zip([78.0, 80.0]) {
-        prometheus.report(claim, Fill::new(used, 100.0).gaining(2.0)).await;
+    for (claim, fill) in figures() {
+        prometheus.report(claim, fill).await;
     }
 
     let policy = "apiVersion: headroom.io/v1\nkind: GrowthPolicy\nmetadata: {name: databases}\nspec: {maxSize: 2Ti, clusters: [events]}\n";

@@ -25,6 +25,7 @@ async fn main() -> ExitCode {
         }
     };
 
+    growth::seed(&stage).await;
     let ((), operated) = tokio::join!(fleet::seed(&stage), operators::seed(&stage));
     fleet::show(&stage).await;
     crash::play(&stage).await;

@@ -57,9 +57,11 @@ async fn the_nearest_policy_wins_and_the_listing_says_which() {
 #[tokio::test]
 async fn recommend_changes_nothing_and_the_plugin_shows_what_would_happen_when_and_why() {
     let s = Site::new().await;
+    let rising = Fill::new(80.0, 100.0).gaining(0.05);
+    s.prometheus.remember(&[("data-rising-0", rising)]).await;
     tokio::join!(
         s.set("full", "standard", nearly_full()),
-        s.set("rising", "standard", Fill::new(40.0, 100.0).gaining(2.0)),
+        s.set("rising", "standard", rising),
         s.set("stuck", "fixed", Fill::new(10.0, 100.0)),
         s.set("unmanaged", "standard", nearly_full()),
     );

@@ -158,6 +158,14 @@ impl Prometheus {
         write(&self.client, &self.port.to_string(), series).await.expect("writing to Prometheus");
     }
 
+    /// Stores the last five days of some of the scenario's claims, which is what a trend is made of.
+    /// It must come first, since Prometheus takes nothing much older than its latest sample.
+    pub async fn remember(&self, claims: &[(&str, Fill)]) {
+        let hours = || (-120..0).map(|hour| hour * 60);
+        let series = |(claim, fill): &(&str, Fill)| fill.series(&labels(&self.namespace, claim), hours());
+        self.write(claims.iter().flat_map(series).collect()).await;
+    }
+
     /// Reports these figures for a claim of the scenario every second from now on, whatever becomes of
     /// the claim. A claim's first report also gets half an hour of history.
     pub async fn report(&self, claim: &str, fill: Fill) {
