@@ -112,3 +112,17 @@ tests:
         eval_time: 30m
         exp_samples:
           - {labels: '{alertname="HeadroomNotificationsFailing", namespace="down"}', value: 1}
+
+  - name: passes over the policies that have stopped on every replica, and on only one
+    interval: 1m
+    input_series:
+      - {series: 'headroom_ready{namespace="h"}', values: 1x30}
+      - {series: 'headroom_growth_passes_total{namespace="stopped"}', values: 0+2x5 10x24}
+      - {series: 'headroom_growth_passes_total{namespace="fine", pod="a"}', values: 0x30}
+      - {series: 'headroom_growth_passes_total{namespace="fine", pod="b"}', values: 0+2x30}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertstate="firing"}', eval_time: 15m, exp_samples: []}
+      - expr: count by (alertname, namespace) (ALERTS{alertstate="firing"})
+        eval_time: 22m
+        exp_samples:
+          - {labels: '{alertname="HeadroomPoliciesNotApplied", namespace="stopped"}', value: 1}

@@ -83,6 +83,13 @@ groups:
         annotations:
           summary: A volume with a policy has had no usage figures for 15 minutes.
           description: It will not be grown until they return. The Event NoFigures says why they are missing.
+      - alert: HeadroomPoliciesNotApplied
+        expr: sum by (namespace) (increase(headroom_growth_passes_total[10m])) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: No replica has finished a pass over the growth policies for 15 minutes.
+          description: Nothing grows by itself meanwhile. The log has the cause, such as a right that is missing.
       - alert: HeadroomNotificationsFailing
         expr: >-
           sum by (namespace) (increase(headroom_notifications_total{outcome="failed"}[15m])) > 0
