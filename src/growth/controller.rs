@@ -87,7 +87,10 @@ impl Controller {
         let mut policies = Vec::new();
         let is_installed = intake.kubernetes.policies(|raw| policies.push(Policy::read(&raw))).await?;
         if policies.is_empty() {
-            self.publish(Outlooks::new()).await;
+            // An installation without the kinds has nothing to clear, and writes nothing.
+            if is_installed || !previous.is_empty() {
+                self.publish(Outlooks::new()).await;
+            }
             return Ok(is_installed);
         }
         let namespace_labels = match policies.iter().any(Policy::selects_namespaces) {
@@ -118,6 +121,9 @@ impl Controller {
         let (mut outlooks, due) = pass.judge_all(&previous).await;
         if !due.is_empty() {
             pass.ask(due, &mut outlooks).await;
+            if let Err(error) = intake.store.prune_growths().await {
+                tracing::warn!(%error, "cannot delete old growths");
+            }
             ledger = intake.store.ledger(since).await.unwrap_or(ledger);
         }
         self.publish(outlooks).await;

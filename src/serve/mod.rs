@@ -140,7 +140,7 @@ async fn housekeep(store: Store, intake: Arc<Intake>, health: HealthReporter, re
     };
     let prune = async {
         loop {
-            if let Err(error) = store.prune(retention).await.and(store.prune_growths().await) {
+            if let Err(error) = store.prune(retention).await {
                 tracing::warn!(%error, "cannot delete old plans");
             }
             sleep((retention / 4).min(Duration::from_secs(3600))).await;

@@ -27,7 +27,8 @@ impl Store {
         let conditions = sqlx::query_as(
             "SELECT upper(replace(condition, '-', '_')), count(namespace)
              FROM unnest('{near-cap,at-cap,blocked,no-figures}'::text[]) AS condition
-             LEFT JOIN (SELECT * FROM volume_conditions WHERE cleared_time IS NULL) AS holding USING (condition) GROUP BY 1",
+             LEFT JOIN (SELECT * FROM volume_conditions WHERE cleared_time IS NULL AND seen_time > now() - interval '2 hours')
+                 AS holding USING (condition) GROUP BY 1",
         );
         let news = sqlx::query_as(
             "SELECT (SELECT count(*) FROM plans WHERE finish_time > now() - interval '1 hour' AND has_grown(plans)),
