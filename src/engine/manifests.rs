@@ -28,6 +28,8 @@ pub enum Vetted {
     Wholly,
     /// Only against the cache, for this cause. The rest comes before its plan does.
     Partly(String),
+    /// The disks are larger already, which the cache did not show. It holds the refusal's message.
+    Needless(String),
 }
 
 /// Whether the same request can succeed later with nothing changed.
@@ -77,6 +79,9 @@ impl<O: Outside> Intake<O> {
         };
         let cause = match timeout(&self.clock, patience, rehearsal).await {
             Some(Ok(_)) => return Ok(Vetted::Wholly),
+            Some(Err(no)) if no.reason == Reason::ShrinkNotSupported => {
+                return Ok(Vetted::Needless(no.message));
+            }
             Some(Err(refusal)) if !is_passing(&refusal) => return Err(refusal),
             Some(Err(refusal)) => refusal.reason.to_string(),
             None => "no answer in time".to_owned(),

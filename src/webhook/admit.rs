@@ -86,7 +86,7 @@ impl Webhook {
                     seal.user
                 )),
                 (None, need) => match self.check(review, &ask.wish, deadline).await {
-                    Ok(vetted) => {
+                    Ok(vetted @ (Vetted::Wholly | Vetted::Partly(_))) => {
                         warnings
                             .push(format!("Headroom will grow volume {volume} of {id} to {size}; {follow}"));
                         if let Vetted::Partly(cause) = vetted {
@@ -98,14 +98,14 @@ impl Webhook {
                         ask.seal = Some(self.key.seal(&ask.wish, user, Timestamp::now()));
                     }
                     // A create works without Headroom, and a size that the claims have is an old one.
-                    Err(Answer::Refuse(why) | Answer::Defer(why))
-                        if review.is_create() || need == Need::Owner =>
-                    {
+                    Err(denial) if !review.is_create() && need == Need::Growth => return Err(denial),
+                    Err(Answer::Refuse(why) | Answer::Defer(why)) | Ok(Vetted::Needless(why)) => {
                         warnings.push(format!("Headroom leaves volume {volume} of {id} as it is: {why}"));
                         if ask.is_raise {
                             continue;
                         }
                     }
+                    Err(answer) => return Err(answer),
                     Err(denial) => return Err(denial),
                 },
             }

@@ -53,7 +53,7 @@ impl World {
                 let rule = self.rng.choice(rules).unwrap();
                 self.enforce(rule, until);
             }
-            _ if !self.api.namespace_going => {
+            _ if !self.api.namespace_going && self.source.is_none() => {
                 self.facts.changed = Some(self.now);
                 self.change_cluster();
             }

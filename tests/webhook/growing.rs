@@ -174,3 +174,17 @@ async fn a_size_between_a_template_that_was_left_alone_and_its_claims_is_an_old_
     site.succeeded(2).await;
     site.assert_sizes(30, 30).await;
 }
+
+#[tokio::test]
+async fn a_size_below_disks_that_are_larger_than_their_requests_is_an_old_one_too() {
+    let site = Site::new().await;
+    let class = site.s.class(sandbox::Class::new("generous").minimum("30Gi")).await;
+    let set = |size| StatefulSet::new("db").template(Claim::new("data", size).class(&class));
+    site.kubectl(&["apply"], set("10Gi")).await.ok();
+    site.s.await_ready("db").await;
+
+    assert_mentions(&said(site.kubectl(&["apply"], set("20Gi")).await), &["is already 30Gi"]);
+
+    assert_eq!(site.annotation(WANTED_SIZE).await, Value::Null);
+    site.assert_sizes(30, 10).await;
+}
