@@ -102,9 +102,15 @@ fn unit_of(heading: &str) -> Result<f64, String> {
     if words.iter().any(|word| ["%", "percent", "pct"].contains(&word.as_str())) {
         return Err("its amounts are percentages; export the used bytes instead".into());
     }
-    // Only the last word, and not one letter, or the name of a claim could pass for a unit.
-    let last = words.last().filter(|word| word.len() > 1 && !heading.ends_with('}'));
-    Ok(last.and_then(|word| cells::bytes_in(word)).unwrap_or(1.0))
+    // Grafana heads a column with the name of a claim, in which any word could pass for a unit.
+    let last_words = match words.iter().any(|word| word == "used" || word == "usage") {
+        _ if heading.contains('{') => 0,
+        true => words.len(),
+        false => 1,
+    };
+    let candidates = words.iter().rev().take(last_words);
+    let units = candidates.filter(|word| word.len() > 1).filter_map(|word| cells::bytes_in(word));
+    Ok(units.fold(1.0, f64::max))
 }
 
 fn bytes(cell: &str, column_unit: f64, mark: DecimalMark) -> Result<u64, &'static str> {

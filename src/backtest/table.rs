@@ -43,7 +43,7 @@ fn records(text: &str, separator: u8) -> impl Iterator<Item = Record> {
 }
 
 fn has_digit(cell: &str) -> bool {
-    cell.contains(|c: char| c.is_ascii_digit())
+    cell.contains(char::is_numeric)
 }
 
 /// Whether a cell could be a number or a date.
@@ -57,6 +57,15 @@ fn is_data(cells: &[String]) -> bool {
     cells.iter().filter(|cell| is_figure(cell)).count() >= 2 && cells.iter().any(|cell| is_amount(cell))
 }
 
+fn has_only_time(cells: &[String]) -> bool {
+    matches!(cells, [time, rest @ ..] if !rest.is_empty() && is_figure(time) && rest.iter().all(|cell| is_gap(cell)))
+}
+
+fn is_header(cells: &[String]) -> bool {
+    let mut filled = cells.iter().filter(|cell| !is_gap(cell));
+    filled.next().is_some_and(|cell| !is_figure(cell)) && filled.any(|cell| !is_amount(cell))
+}
+
 fn names_time(heading: &str) -> bool {
     words(heading).iter().any(|word| TIME_WORDS.contains(&word.as_str()))
 }
@@ -65,11 +74,14 @@ impl Table {
     /// `wanted` are the headings of the columns of use, if the user named them.
     pub fn find(text: &str, wanted: &[String]) -> Result<Self, String> {
         let text = &text.replace("\r\n", "\n").replace('\r', "\n");
+        // An export can begin long before its first figure.
+        let top = |separator| -> Vec<Record> {
+            records(text, separator).filter(|(_, cells)| !has_only_time(cells)).take(PREAMBLE).collect()
+        };
         // A comma also occurs in numbers, so of two separators that do as well, the other wins.
-        let rows =
-            |&separator: &u8| records(text, separator).take(PREAMBLE).filter(|it| is_data(&it.1)).count();
+        let rows = |&separator: &u8| top(separator).iter().filter(|(_, cells)| is_data(cells)).count();
         let separator = SEPARATORS.into_iter().max_by_key(rows).unwrap_or(b',');
-        let top: Vec<_> = records(text, separator).take(PREAMBLE).map(|(_, cells)| cells).collect();
+        let (numbers, top): (Vec<_>, Vec<_>) = top(separator).into_iter().unzip();
         let first = top.iter().position(|cells| is_data(cells)).ok_or(format!(
             "no row in its first {PREAMBLE} has a time and an amount; it should be CSV such as seconds,used_bytes"
         ))?;
@@ -77,11 +89,12 @@ impl Table {
             return Err(format!("it has more than {MOST_COLUMNS} columns"));
         }
 
-        let is_header =
-            |cells: &&Vec<String>| cells.iter().filter(|cell| !is_gap(cell) && !is_amount(cell)).count() >= 2;
-        let headers = || top[..first].iter().rev().filter(is_header);
-        let header =
-            headers().take(2).find(|cells| cells.iter().any(|cell| names_time(cell))).or(headers().next());
+        let headers = || (0..first).rev().filter(|&row| is_header(&top[row]));
+        let header = headers().take(2).find(|&row| top[row].iter().any(|cell| names_time(cell)));
+        let header = header.or(headers().next());
+        // A first row with a mistake in it is no title, so the table begins right below its header.
+        let begins = header.map_or(numbers[first], |row| numbers[row] + 1);
+        let header = header.map(|row| &top[row]);
         let heading = |column: usize| header.and_then(|cells| cells.get(column)).map_or("", String::as_str);
         let holds = |column: &usize, test: fn(&str) -> bool| {
             top[first..]
@@ -112,7 +125,7 @@ impl Table {
             skipped: Vec::new(),
         };
         let width = header.map_or(top[first].len(), Vec::len);
-        for (number, cells) in records(text, separator).skip(first) {
+        for (number, cells) in records(text, separator).filter(|&(number, _)| number >= begins) {
             let cell = |column: usize| cells.get(column).cloned().unwrap_or_default();
             let amounts: Vec<_> = uses.iter().map(|&column| cell(column)).collect();
             if !has_digit(&cell(time))

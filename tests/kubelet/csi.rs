@@ -23,6 +23,7 @@ pub const DRIVER: &str = "ebs.csi.aws.com";
 const REGISTRY: &str = "/var/lib/kubelet/plugins_registry";
 /// The kubelet sends the escaped path as the HTTP/2 authority, which is valid only before an `@`.
 const SOCKET: &str = "/var/lib/kubelet/plugins_registry/csi@localhost";
+const GET_VOLUME_STATS: i32 = 2;
 const EXPAND_VOLUME: i32 = 3;
 
 pub fn image(disk: &str) -> PathBuf {
@@ -51,6 +52,7 @@ async fn route(request: http::Request<Incoming>) -> Result<http::Response<Body>,
         "/csi.v1.Node/NodeGetCapabilities" => unary(request, capabilities).await,
         "/csi.v1.Node/NodePublishVolume" => unary(request, publish).await,
         "/csi.v1.Node/NodeExpandVolume" => unary(request, expand).await,
+        "/csi.v1.Node/NodeGetVolumeStats" => unary(request, stats).await,
         other => Status::unimplemented(other).into_http(),
     })
 }
@@ -75,7 +77,9 @@ fn plugin_info((): ()) -> Result<PluginInfo> {
 }
 
 fn capabilities((): ()) -> Result<Capabilities> {
-    Ok(Capabilities { list: vec![Capability { rpc: Some(Rpc { kind: EXPAND_VOLUME }) }] })
+    Ok(Capabilities {
+        list: [GET_VOLUME_STATS, EXPAND_VOLUME].map(|kind| Capability { rpc: Some(Rpc { kind }) }).into(),
+    })
 }
 
 fn publish(Publish { volume_id, target_path }: Publish) -> Result<()> {
@@ -87,7 +91,20 @@ fn publish(Publish { volume_id, target_path }: Publish) -> Result<()> {
     Ok(())
 }
 
-fn expand(Expand { volume_path }: Expand) -> Result<()> {
+fn stats(Mounted { volume_path }: Mounted) -> Result<Stats> {
+    let table = run("df", &["--block-size=1", "--output=avail,size,used,iavail,itotal,iused", &volume_path])?;
+    let figures: Vec<i64> = table.split_whitespace().filter_map(|word| word.parse().ok()).collect();
+    // Bytes are the unit 1, and inodes 2.
+    let usage = figures.chunks_exact(3).zip(1..).map(|(it, unit)| Usage {
+        available: it[0],
+        total: it[1],
+        used: it[2],
+        unit,
+    });
+    Ok(Stats { usage: usage.collect() })
+}
+
+fn expand(Mounted { volume_path }: Mounted) -> Result<()> {
     run("losetup", &["--set-capacity", &device(&volume_path)?])?;
     run("xfs_growfs", &["-d", &volume_path]).map(drop)
 }
@@ -139,7 +156,25 @@ struct Publish {
 }
 
 #[derive(Message)]
-struct Expand {
+struct Mounted {
     #[prost(string, tag = "2")]
     volume_path: String,
+}
+
+#[derive(Message)]
+struct Stats {
+    #[prost(message, repeated, tag = "1")]
+    usage: Vec<Usage>,
+}
+
+#[derive(Message)]
+struct Usage {
+    #[prost(int64, tag = "1")]
+    available: i64,
+    #[prost(int64, tag = "2")]
+    total: i64,
+    #[prost(int64, tag = "3")]
+    used: i64,
+    #[prost(int32, tag = "4")]
+    unit: i32,
 }

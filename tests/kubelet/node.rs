@@ -7,6 +7,7 @@ use std::path::Path;
 use std::process::Child;
 
 use anyhow::Result;
+use sandbox::Authority;
 use serde_json::json;
 
 use crate::csi;
@@ -25,7 +26,7 @@ pub struct Node {
     _kubelet: Child,
 }
 
-pub async fn start(kubeconfig: &Path) -> Result<Node> {
+pub async fn start(kubeconfig: &Path, authority: &Authority) -> Result<Node> {
     fs::write("/run/containerd.toml", containerd_config())?;
     let containerd = spawn("containerd", &["--config", "/run/containerd.toml"], CONTAINERD_LOG)?;
     let archive = empty_image()?;
@@ -35,6 +36,9 @@ pub async fn start(kubeconfig: &Path) -> Result<Node> {
     run("ctr", &import)?;
 
     csi::serve()?;
+    let certificate = authority.server(&[NODE_IP]);
+    fs::write("/run/kubelet.crt", certificate.pem)?;
+    fs::write("/run/kubelet.key", certificate.key_pem)?;
     fs::write("/run/kubelet.json", kubelet_config())?;
     let arguments = [
         "--config=/run/kubelet.json",
@@ -92,7 +96,9 @@ fn kubelet_config() -> String {
         "syncFrequency": "3s",
         "failSwapOn": false,
         "failCgroupV1": false,
-        "enableServer": false,
+        "tlsCertFile": "/run/kubelet.crt",
+        "tlsPrivateKeyFile": "/run/kubelet.key",
+        "volumeStatsAggPeriod": "2s",
         "healthzPort": 0,
         "resolvConf": "",
         "volumePluginDir": "/var/lib/kubelet/flexvolume",

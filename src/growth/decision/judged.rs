@@ -180,7 +180,7 @@ impl<'v, 'a> Judged<'v, 'a> {
             inodes: self.inodes,
             threshold: self.need.threshold,
             rate: forecast.rate(),
-            bursting: forecast.burst > forecast.trend.unwrap_or(0.0),
+            bursting: forecast.burst > 2.0 * forecast.trend.unwrap_or(0.0),
             early_for_window: !self.need.is_due(),
         }
     }
