@@ -19,8 +19,8 @@ CREATE TABLE growths (
     -- The capacities of those claims, added up.
     before_bytes  bigint NOT NULL,
     target_bytes  bigint NOT NULL,
-    -- The filesystem's usable size beforehand. Figures that show no more than this are stale.
-    usable_before bigint NOT NULL,
+    -- The size and the inodes of a claim's filesystem beforehand. Figures that still show those are stale.
+    claim_before  jsonb NOT NULL,
 
     PRIMARY KEY (namespace, cluster, kind, api_group, volume, number)
 );

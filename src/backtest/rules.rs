@@ -6,7 +6,9 @@ use jiff::Timestamp;
 
 use super::replay::{Asked, Rule, Seen};
 use crate::{
-    growth::decision::{Claim, Disk, Growth, History, Reading, Sample, Settings, Verdict, Volume, decide},
+    growth::decision::{
+        Before, Claim, Disk, Growth, History, Reading, Sample, Settings, Verdict, Volume, decide,
+    },
     resize::size::Size,
 };
 
@@ -48,7 +50,7 @@ impl Rule for Policy<'_> {
             asked: time(asked.second),
             ended: Some(time(asked.usable_at())).filter(|&ended| ended <= now),
             to: asked.to,
-            usable_before: Some(asked.from),
+            before: Some(Before { capacity: asked.from, usable: asked.from, inodes: None }),
         };
         let recent = &seen.growths[seen.growths.len().saturating_sub(Disk::EBS_MODIFICATIONS_A_DAY)..];
         let growths: Vec<_> = recent.iter().map(growth).collect();
@@ -59,6 +61,7 @@ impl Rule for Policy<'_> {
             requested: seen.size,
             capacity: seen.size,
             in_use: true,
+            capacity_time: None,
             reading: Some(&reading),
         };
         let volume = Volume {

@@ -41,7 +41,7 @@ pub async fn grow<O: Outside>(intake: &Intake<O>, case: Case<'_>, facts: Facts<'
             tracing::warn!(cluster = %case.cluster.id, %reason, %refusal, "a policy cannot grow a volume");
             let state = if is_passing { State::Due } else { State::Refused };
             outlook.set(state, format!("Growth is due, and was refused with {reason}: {refusal}."));
-            if !is_passing {
+            if !is_passing || outlook.is_running_out {
                 outlook.warn(Condition::Blocked);
             }
         }
@@ -116,6 +116,6 @@ fn grant(case: Case<'_>, facts: Facts<'_>, next: &Grow) -> Grant {
         seen: facts.ledger.seen(&case.id()),
         budgets: case.policies.binding().map(budget).collect(),
         added_usd: next.added_monthly_usd.unwrap_or(0.0),
-        usable_before: next.usable_before,
+        before: next.before,
     }
 }

@@ -19,7 +19,7 @@ use crate::{
     store::{Ledger, PastPlan},
 };
 
-/// A volume that is left to something else, and is this full, has been let down by it.
+/// Whatever holds back a volume that is this full, people are told.
 const NEARLY_FULL: f64 = 0.95;
 const FIRST_RETRY: SignedDuration = SignedDuration::from_mins(5);
 const LONGEST_REST: SignedDuration = SignedDuration::from_hours(1);
@@ -62,6 +62,7 @@ pub fn judge(case: Case<'_>, room: &Room, facts: Facts<'_>) -> Outlook {
         state: State::EnoughRoom,
         message: String::new(),
         next: None,
+        is_running_out: false,
         warnings: Vec::new(),
         decided: facts.now,
     };
@@ -117,6 +118,7 @@ fn weigh(outlook: &mut Outlook, case: Case<'_>, terms: &Terms, room: &Room, fact
             requested: member.claim.requested,
             capacity: member.claim.capacity,
             in_use: has_filesystem_in_use(member),
+            capacity_time: member.claim.capacity_time,
             reading: reading.as_ref(),
         })
         .collect();
@@ -137,23 +139,50 @@ fn weigh(outlook: &mut Outlook, case: Case<'_>, terms: &Terms, room: &Room, fact
         ceilings: &ceilings,
         quota_room: room.free_for(volume),
         usd_per_gib: ebs.and_then(|ebs| ebs.usd_per_gib),
-        spent_usd: terms.spent_usd,
+        spent_usd: terms.spent_usd - refund(&plans, volume, &outlook.policy),
     };
     let decision = decision::decide(&terms.settings, &input, facts.now);
 
     outlook.next = decision.next;
     outlook.set(state_of(decision.verdict), decision.why());
-    let is_nearly_full = decision.fullest.is_some_and(|fullest| fullest.share >= NEARLY_FULL);
     if let Some(why) = volume.members.iter().find_map(Member::other_autoscaler) {
         outlook.set(State::OtherAutoscaler, why);
     } else {
         warn(outlook, &decision, facts);
         qualify(outlook, case, &plans, facts);
     }
-    let is_left_to_others = matches!(outlook.state, State::OtherAutoscaler | State::ResizePending);
-    if outlook.state == State::NoPrice || (is_left_to_others && is_nearly_full) {
-        outlook.warn(Condition::Blocked);
+    let next_time = outlook.next.map(|next| next.at);
+    outlook.is_running_out = decision.fullest.is_some_and(|it| {
+        it.share.max(it.inodes_share.unwrap_or(0.0)) >= NEARLY_FULL
+            || it.full_at.zip(next_time).is_some_and(|(full, next)| full < next)
+    });
+    let lacks_inodes = decision.fullest.filter(|it| it.inodes_share >= Some(NEARLY_FULL));
+    match (outlook.state, lacks_inodes) {
+        (State::NoPrice, _) => outlook.warn(Condition::Blocked),
+        (State::OtherAutoscaler | State::ResizePending | State::DiskBusy | State::RetryingLater, _)
+            if outlook.is_running_out =>
+        {
+            outlook.warn(Condition::Blocked);
+        }
+        (State::EnoughRoom, Some(fullest)) => outlook.warnings.push((
+            Condition::Blocked,
+            format!(
+                "Claim {} reports next to no free inodes, and its last growth added none; \
+                 remove files, or check its driver's figures.",
+                fullest.claim
+            ),
+        )),
+        _ => {}
     }
+}
+
+/// The charge for the policy's last growth, if that grew nothing. A retry takes its place in the budget.
+fn refund(plans: &[&PastPlan], volume: &Volume, policy: &str) -> f64 {
+    let capacities: Size = volume.members.iter().map(|member| member.claim.capacity).sum();
+    let last = plans.iter().rfind(|plan| plan.policy.is_some());
+    let charge =
+        last.filter(|it| it.ended.is_some() && it.policy.as_deref() == Some(policy)).and_then(|it| it.charge);
+    charge.filter(|&(_, before)| before == capacities).map_or(0.0, |(usd, _)| usd)
 }
 
 fn has_filesystem_in_use(member: &Member) -> bool {
@@ -173,12 +202,7 @@ fn as_growth(plan: &PastPlan, volume: &Volume) -> Option<Growth> {
         _ => true,
     };
     let to = if plan.to == Size::ZERO { volume.base() } else { plan.to };
-    changed_disks.then_some(Growth {
-        asked: plan.asked,
-        ended: plan.ended,
-        to,
-        usable_before: plan.usable_before,
-    })
+    changed_disks.then_some(Growth { asked: plan.asked, ended: plan.ended, to, before: plan.before })
 }
 
 fn state_of(verdict: Verdict) -> State {

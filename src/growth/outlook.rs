@@ -22,6 +22,8 @@ pub struct Outlook {
     pub state: State,
     pub message: String,
     pub next: Option<Grow>,
+    /// It is nearly full, or will be full before its next growth.
+    pub is_running_out: bool,
     /// What people should hear of.
     pub warnings: Vec<(Condition, String)>,
     pub decided: Timestamp,

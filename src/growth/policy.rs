@@ -3,7 +3,7 @@
 use std::{cmp::Reverse, sync::Arc};
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::{
     decision::Settings,
@@ -47,7 +47,7 @@ impl Policy {
             version: text("resourceVersion"),
             status: raw["status"].clone(),
             settings: spec.as_ref().map_err(Clone::clone).and_then(Spec::settings).map_err(|why| plain(&why)),
-            spec: spec.unwrap_or_default(),
+            spec: spec.unwrap_or_else(|_| readable_part(&raw["spec"])),
         }
     }
 
@@ -85,6 +85,14 @@ impl Policy {
     }
 }
 
+/// A policy with a field of a later release must still cover what it covered, and still be enforced.
+fn readable_part(spec: &Value) -> Spec {
+    let mut fields = spec.as_object().cloned().unwrap_or_default();
+    fields.retain(|key, value| Spec::deserialize(json!({"maxSize": "", key: value})).is_ok());
+    fields.entry("maxSize").or_insert("".into());
+    Spec::deserialize(Value::from(fields)).unwrap_or_default()
+}
+
 /// The policies that match one volume.
 #[derive(Clone, Debug)]
 pub struct Matches<'a> {
@@ -104,5 +112,20 @@ impl<'a> Matches<'a> {
     pub fn binding(&self) -> impl Iterator<Item = &'a Policy> {
         let enforced = |it: &&Policy| it.namespace.is_empty() && it.spec.enforced == Some(true);
         [self.winner].into_iter().chain(self.overridden.iter().copied().filter(enforced))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_policy_with_a_field_of_a_later_release_cannot_be_used_and_is_still_enforced() {
+        let spec = json!({"maxSize": "1Ti", "enforced": true, "volumes": ["data"], "later": 1});
+        let limit = Policy::read(&json!({"metadata": {"name": "limit"}, "spec": spec}));
+        let team = Policy::read(&json!({"metadata": {"namespace": "shop"}, "spec": {"maxSize": "9Ti"}}));
+        assert!(limit.settings.as_ref().unwrap_err().contains("later"));
+        assert_eq!(limit.spec.volumes, Some(vec!["data".into()]));
+        assert_eq!(Matches { winner: &team, overridden: vec![&limit] }.binding().count(), 2);
     }
 }

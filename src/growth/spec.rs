@@ -49,7 +49,7 @@ pub struct Spec {
     /// Makes maxSize and monthlyBudgetUsd bind even the volumes for which another policy wins.
     pub enforced: Option<bool>,
 
-    /// A volume grows when its fullest claim is this full, or sooner if it fills fast. The default is 90.
+    /// A volume grows when its fullest claim is this full, or sooner if it fills fast. On EBS a burst may first go up to 6 points further. The default is 90.
     #[schemars(range(min = 10, max = Settings::THRESHOLD_PERCENT))]
     pub threshold_percent: Option<u8>,
     /// The same for inodes. The default is 90.

@@ -16,10 +16,6 @@ use crate::{
     },
 };
 
-fn drifts(cluster: &Cluster) -> impl Iterator<Item = Drift> {
-    cluster.volumes.iter().flat_map(|volume| drift::of(cluster, volume))
-}
-
 impl Service {
     pub(super) async fn drift(
         &self,
@@ -39,7 +35,10 @@ impl Service {
         let selector: Selector = parse::line("label_selector", &request.label_selector, 1024)?.parse()?;
         self.intake.require_cache()?;
 
-        let keep = |cluster: &Cluster| drifts(cluster).next().is_some();
+        let of = if request.without_webhook { drift::without_webhook } else { drift::of };
+        let drifts =
+            |cluster: &Cluster| Vec::from_iter(cluster.volumes.iter().flat_map(|it| of(cluster, it)));
+        let keep = |cluster: &Cluster| !drifts(cluster).is_empty();
         let mut found =
             self.walk(namespace, scope, &selector, after.unwrap_or_default(), size + 1, keep).await?;
         let more = found.len() > size;
@@ -49,7 +48,9 @@ impl Service {
             query.token([namespace, name, kind, group])
         });
         self.intake.kubernetes.recall_source_settings(&mut found).await;
-        let drifts = found.iter().flat_map(|cluster| drifts(cluster).map(|drift| show(&cluster.id, drift)));
+        let drifts = found
+            .iter()
+            .flat_map(|cluster| drifts(cluster).into_iter().map(|drift| show(&cluster.id, drift)));
         Ok(proto::ListDriftResponse {
             drifts: drifts.collect(),
             next_page_token: next_page_token.unwrap_or_default(),

@@ -147,6 +147,9 @@ pub struct Drift {
     /// Label selector, such as team=payments,tier!=dev
     #[arg(short = 'l', long)]
     pub selector: Option<String>,
+    /// List what must change before the admission webhook is turned off
+    #[arg(long)]
+    pub without_webhook: bool,
     /// Leave out the header line
     #[arg(long)]
     pub no_headers: bool,

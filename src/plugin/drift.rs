@@ -20,12 +20,16 @@ pub async fn run(session: &mut Session, args: args::Drift) -> Result<(), Failure
     let (out, err) = (Screen::stdout(), Screen::stderr());
     let mut drifts = fetch(session, &args).await?;
     let doubts = helm::settle(&session.target, &mut drifts).await;
+    drifts.retain(|it| {
+        it.source_bytes < it.target_bytes || (args.without_webhook && it.source_bytes > it.target_bytes)
+    });
     let listing = ListDriftResponse { drifts, next_page_token: String::new() };
     let shown = encode::escaped(&listing)?.drifts;
     let scope = session.in_scope(args.all_namespaces);
+    let size = if args.without_webhook { "a size that needs the webhook" } else { "a smaller size" };
     match session.output {
         Output::Json | Output::Yaml => out.result(&encode::document(&listing, session.output)?)?,
-        _ if shown.is_empty() => err.say(&format!("No source holds a smaller size{scope}.")),
+        _ if shown.is_empty() => err.say(&format!("No source holds {size}{scope}.")),
         Output::Name => {
             out.result(&Vec::from_iter(BTreeSet::from_iter(shown.iter().map(object))).join("\n"))?
         }
@@ -49,7 +53,7 @@ pub async fn run(session: &mut Session, args: args::Drift) -> Result<(), Failure
         0 => Ok(()),
         count => Err(Failure::new(
             Exit::Drifted,
-            format!("A source holds a smaller size for {}{scope}.", units::count(count, "volume")),
+            format!("A source holds {size} for {}{scope}.", units::count(count, "volume")),
         )),
     }
 }
@@ -60,6 +64,7 @@ async fn fetch(session: &mut Session, args: &args::Drift) -> Result<Vec<Drift>, 
         label_selector: args.selector.clone().unwrap_or_default(),
         page_size: session.target.chunk_size.into(),
         page_token: String::new(),
+        without_webhook: args.without_webhook,
     };
     let mut all = Vec::new();
     loop {

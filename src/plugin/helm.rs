@@ -25,7 +25,7 @@ struct Release {
     manifest: String,
 }
 
-/// Makes the uncertain entries of Helm releases certain, and removes those that are up to date.
+/// Makes the uncertain entries of Helm releases certain, which can show them to be up to date.
 /// Returns why that could not be done for some.
 pub async fn settle(target: &Target, drifts: &mut Vec<Drift>) -> Vec<String> {
     let unsettled = drifts.iter().filter(|drift| drift.uncertain && !drift.helm_release.is_empty());
@@ -54,7 +54,6 @@ pub async fn settle(target: &Target, drifts: &mut Vec<Drift>) -> Vec<String> {
             }
         }
     }
-    drifts.retain(|drift| drift.source_bytes < drift.target_bytes);
     doubts
 }
 

@@ -28,12 +28,17 @@ pub struct Drift {
 }
 
 pub fn of(cluster: &Cluster, volume: &Volume) -> Vec<Drift> {
-    let mut found = Vec::from_iter(of_owner(cluster, volume));
+    let grown = |members: &[Member]| Some(grown_size(members).unwrap_or_default());
+    of_owner(cluster, volume, grown).into_iter().chain(of_claims(cluster, volume)).collect()
+}
+
+fn of_claims(cluster: &Cluster, volume: &Volume) -> Vec<Drift> {
+    let mut found = Vec::new();
     for Member { claim, pv, .. } in &volume.members {
         let mut check = |object: Object, kind| {
             let field = object.size_fields().pop();
             found.extend(
-                field.and_then(|field| behind(cluster, volume, &object, (kind, ""), field, Size::ZERO)),
+                field.and_then(|field| behind(cluster, volume, &object, (kind, ""), field, Some(Size::ZERO))),
             );
         };
         if !claim.meta.sources.is_empty() {
@@ -46,7 +51,16 @@ pub fn of(cluster: &Cluster, volume: &Volume) -> Vec<Drift> {
     found
 }
 
-fn of_owner(cluster: &Cluster, volume: &Volume) -> Option<Drift> {
+/// What must change before the webhook is turned off. A source must then hold the very size that its owner
+/// declares, even where the claims are larger.
+pub fn without_webhook(cluster: &Cluster, volume: &Volume) -> Vec<Drift> {
+    let mut found = Vec::from_iter(of_owner(cluster, volume, |_| None));
+    found.extend(of_claims(cluster, volume));
+    found
+}
+
+/// `grown` gives the size to which the volume has grown, if the source should hold that.
+fn of_owner(cluster: &Cluster, volume: &Volume, grown: fn(&[Member]) -> Option<Size>) -> Option<Drift> {
     let object = match &cluster.owner {
         // What a stranger makes has only copies of the marks that the stranger's resource has.
         _ if cluster.meta().sources.is_empty() || cluster.stranger.is_some() => return None,
@@ -55,26 +69,26 @@ fn of_owner(cluster: &Cluster, volume: &Volume) -> Option<Drift> {
         Owner::Operator(_, resource) => Object::Resource(resource.clone()),
     };
     let field = object.size_fields().into_iter().find(|field| field.volume == volume.name)?;
-    let (kind, grown) = ((cluster.id.kind.as_str(), cluster.id.group.as_str()), grown_size(&volume.members));
-    let mut drift = behind(cluster, volume, &object, kind, field, grown.unwrap_or_default())?;
+    let (kind, grown) = ((cluster.id.kind.as_str(), cluster.id.group.as_str()), grown(&volume.members));
+    let mut drift = behind(cluster, volume, &object, kind, field, grown)?;
     drift.caution = caution(cluster, &drift);
     Some(drift)
 }
 
-/// `None` unless the source holds less than the live field or `at_least`.
+/// `None` unless the source holds less than the live field or `at_least`. Without `at_least`, more counts too.
 fn behind(
     cluster: &Cluster,
     volume: &Volume,
     object: &Object,
     (kind, group): (&str, &str),
     field: SizeField,
-    at_least: Size,
+    at_least: Option<Size>,
 ) -> Option<Drift> {
     let meta = object.meta();
     let noted = meta.held.as_ref().and_then(|held| Some((*held.sizes.get(&field.path)?, held.is_certain)));
     let (held, is_certain) = noted.unwrap_or((field.size, true));
-    let size = field.size.max(at_least);
-    if held >= size {
+    let size = field.size.max(at_least.unwrap_or_default());
+    if held == size || (held > size && at_least.is_some()) {
         return None;
     }
     let is_copy = |source: &Source| matches!(object, Object::Claim(_)) && cluster.has_copied(source);

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use sqlx::{PgConnection, Row, postgres::PgRow};
 
 use super::{Error, Store, run};
+use crate::growth::decision::Before;
 use crate::resize::{
     cluster::{ClusterRef, VolumeRef},
     plan::{Plan, PlanId, State},
@@ -38,7 +39,9 @@ pub struct PastPlan {
     /// These three are set where a policy asked for it.
     pub policy: Option<String>,
     pub number: Option<i64>,
-    pub usable_before: Option<Size>,
+    pub before: Option<Before>,
+    /// What it takes of the budget, and the sum of the capacities at which a retry gets that back.
+    pub charge: Option<(f64, Size)>,
 }
 
 /// What a policy's plan is stored on. It is not, if the volume has had a plan that the decision did
@@ -49,7 +52,7 @@ pub struct Grant {
     /// The policies that pay, the one that asks first, each with its budget.
     pub budgets: Vec<(String, Option<f64>)>,
     pub added_usd: f64,
-    pub usable_before: Size,
+    pub before: Before,
 }
 
 /// What a ledger held of one volume.
@@ -105,7 +108,8 @@ impl Store {
                  UNION SELECT plan_id FROM growths WHERE create_time > $1::timestamptz
                  UNION (SELECT DISTINCT ON (namespace, cluster, kind, api_group, volume) plan_id FROM growths
                         ORDER BY namespace, cluster, kind, api_group, volume, number DESC))
-             SELECT id, state, number, policies[1] AS policy, usable_before,
+             SELECT id, state, number, policies[1] AS policy, claim_before, before_bytes,
+                    CASE WHEN g.create_time > now() - interval '30 days' THEN added_usd END AS charged_usd,
                     coalesce(g.namespace, p.namespace) AS namespace, coalesce(g.cluster, whole #>> '{cluster,name}') AS cluster,
                     coalesce(g.kind, whole #>> '{cluster,kind}') AS kind, coalesce(g.api_group, whole #>> '{cluster,group}') AS api_group,
                     coalesce(g.volume, whole ->> 'volume') AS volume,
@@ -157,8 +161,11 @@ fn past_plan(row: PgRow) -> sqlx::Result<(VolumeRef, PastPlan)> {
         claim_uids: row.try_get::<Vec<Option<String>>, _>("claim_uids")?.into_iter().flatten().collect(),
         policy: row.try_get("policy")?,
         number: row.try_get("number")?,
-        usable_before: (row.try_get::<Option<i64>, _>("usable_before")?)
-            .map(|bytes| Size::from_bytes(bytes.unsigned_abs().into())),
+        before: (row.try_get::<Option<serde_json::Value>, _>("claim_before")?)
+            .and_then(|json| serde_json::from_value(json).ok()),
+        charge: (row.try_get::<Option<f64>, _>("charged_usd")?)
+            .zip(row.try_get::<Option<i64>, _>("before_bytes")?)
+            .map(|(usd, bytes)| (usd, Size::from_bytes(bytes.unsigned_abs().into()))),
     };
     Ok((VolumeRef { cluster, volume: text("volume")? }, plan))
 }
@@ -193,7 +200,7 @@ pub(super) async fn enter(connection: &mut PgConnection, plan: &Plan, grant: &Gr
              UPDATE growths SET added_usd = 0
              WHERE (namespace, cluster, kind, api_group, volume, number, claim_uids, before_bytes) = ($1, $2, $3, $4, $5, $6, $10, $11))
          INSERT INTO growths (namespace, cluster, kind, api_group, volume, number, plan_id, policies, added_usd, claim_uids,
-                              before_bytes, target_bytes, usable_before)
+                              before_bytes, target_bytes, claim_before)
          VALUES ($1, $2, $3, $4, $5, $6 + 1, $7, $8, $9, $10, $11, $12, $13) ON CONFLICT DO NOTHING",
     );
     let inserted = insert
@@ -209,7 +216,7 @@ pub(super) async fn enter(connection: &mut PgConnection, plan: &Plan, grant: &Gr
         .bind(claims.iter().map(|claim| claim.uid.as_str()).collect::<Vec<_>>())
         .bind(claims.iter().map(|claim| claim.capacity).sum::<Size>().bytes())
         .bind(plan.intent.target().bytes())
-        .bind(grant.usable_before.bytes())
+        .bind(sqlx::types::Json(grant.before))
         .execute(&mut *connection)
         .await?;
     if inserted.rows_affected() == 0 || budgeted.is_empty() {

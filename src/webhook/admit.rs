@@ -15,7 +15,7 @@ use crate::{
     resize::{
         cluster::ClusterRef,
         inventory::Object,
-        manifests::{self, Ask, MAY_SHRINK, Need, Ruling, WANTED_SIZE, Wish},
+        manifests::{self, Ask, Need, Ruling, WANTED_SIZE, Wish},
         reason::{Reason, Refusal},
     },
 };
@@ -147,9 +147,7 @@ fn about_size(id: &ClusterRef, path: &str, ruling: &Ruling) -> Option<String> {
     let Ruling { applied, stored, need, .. } = ruling;
     let advice = match need {
         Need::Nothing if applied < stored => {
-            format!(
-                "since disks cannot shrink. Set {stored} at its source or, to shrink on purpose, {MAY_SHRINK}"
-            )
+            format!("since a smaller size would fail or cost the pods. Set {stored} at its source")
         }
         Need::Nothing => "since its claims already ask for more, or an operator owns it".to_owned(),
         Need::Owner | Need::Growth => return None,

@@ -133,18 +133,15 @@ impl Webhook {
         if lapsed || need == Need::Nothing {
             return Ok(());
         }
-        // It was written past the webhook, so nobody knows by whom.
-        if seal.is_none() {
-            let refuse =
-                |why: &str| Err(Refusal::new(Reason::InvalidRequest, format!("{WANTED_SIZE} {why}")));
-            if kubernetes.cover(&id.namespace).await?.keeping(&id.kind, &id.group, meta) == Keeping::No {
-                return refuse("counts only where Headroom's webhook applies, and it does not apply here");
-            }
-            if self.gate.authenticates() {
-                return refuse(
-                    "was written without the webhook seeing who wrote it; remove it and write it again",
-                );
-            }
+        let refuse = |why: &str| Err(Refusal::new(Reason::InvalidRequest, format!("{WANTED_SIZE} {why}")));
+        // Elsewhere nothing keeps someone from writing back a seal that was withdrawn.
+        if kubernetes.cover(&id.namespace).await?.keeping(&id.kind, &id.group, meta) == Keeping::No {
+            return refuse("counts only where Headroom's webhook applies, and it does not apply here");
+        }
+        if seal.is_none() && self.gate.authenticates() {
+            return refuse(
+                "was written without the webhook seeing who wrote it; remove it and write it again",
+            );
         }
         self.intake.fulfil(wish, seal.as_ref()).await.map(drop)
     }

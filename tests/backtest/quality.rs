@@ -47,6 +47,10 @@ fn the_default_policy_is_full_no_longer_than_rds_and_adds_at_most_nine_tenths_of
 #[ignore = "takes minutes, and only checks the manual's second table"]
 fn other_mixes_are_as_the_manual_says() {
     let mixes = [
+        (
+            "Every size from 50 to 2,000 GiB equally likely",
+            Mix { disk: |rng| 50.0 + 1950.0 * rng.f64(), ..USUAL },
+        ),
         ("Disks of 50 to 200 GiB", Mix { disk: |rng| 50.0 + 150.0 * rng.f64(), ..USUAL }),
         ("Disks of 1,000 to 2,000 GiB", Mix { disk: |rng| 1000.0 + 1000.0 * rng.f64(), ..USUAL }),
         ("Noise up to 1%, teeth up to 45%", Mix { noise: 0.01, tooth: 0.45, ..USUAL }),

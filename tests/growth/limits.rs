@@ -138,3 +138,23 @@ async fn growth_that_is_not_urgent_waits_for_the_window_and_mode_off_grows_nothi
     await_plan(&service, 0).await;
     assert_eq!(plans(&service).await.iter().map(|plan| &plan.cluster).collect::<Vec<_>>(), ["urgent"]);
 }
+
+#[tokio::test]
+async fn a_plan_that_grew_nothing_leaves_its_budget_to_the_retry_and_people_hear_of_the_wait() {
+    let (s, ec2) = (Site::new().await, Ec2::start().unwrap());
+    let class = s.class(ec2.class("ebs", "gp3")).await;
+    s.set("db", &class, Fill::new(97.0, 100.0)).await;
+    let mut spec = by_10gi("1Ti");
+    spec["monthlyBudgetUsd"] = json!(0.8);
+    s.policy("all", spec).await;
+    let service = s.service().args(&["--workers", "0"]).start().await;
+
+    let id = await_plan(&service, 0).await.id;
+    service
+        .client()
+        .cancel_plan(sandbox::proto::CancelPlanRequest { id, ..Default::default() })
+        .await
+        .unwrap();
+    service.in_state("db", "RETRYING_LATER").await;
+    assert!(s.event("db", "GrowthBlocked").await.contains("was cancelled"));
+}

@@ -165,6 +165,24 @@ async fn the_webhook_hides_no_drift(side: &str) {
 }
 
 #[tokio::test]
+async fn before_the_webhook_is_turned_off_a_source_that_is_ahead_of_its_owner_is_listed() {
+    let s = Scenario::new(HEADROOM).await;
+    let release = Release::install(&s, "--server-side=true").await;
+    let webhook = s.webhook().await;
+    let service = webhook.start(s.service().args(&["--replace-statefulsets", "false"])).await;
+    let kubectl = Kubectl::direct(&s, &service);
+    release.upgrade("db=15Gi,media=10Gi").await.ok();
+    s.await_object("pvc", "data-db-0", |it| it["status"]["capacity"]["storage"] == "15Gi").await;
+    lists(&kubectl, &[]).await;
+
+    let rows = async || kubectl.run("drift --without-webhook --no-headers").await.stdout;
+    let row = rows().await;
+    assert_eq!(row.split_whitespace().rev().take(2).collect::<Vec<_>>(), ["10Gi", "15Gi"], "{row}");
+    release.upgrade("db=10Gi,media=10Gi").await.ok();
+    until("the row to go", || async { rows().await.is_empty() }).await;
+}
+
+#[tokio::test]
 async fn with_the_webhook_a_server_side_upgrade_with_an_old_size_is_still_listed() {
     the_webhook_hides_no_drift("--server-side=true").await;
 }

@@ -69,7 +69,8 @@ impl Store {
                 claim_uids: claims.iter().map(|claim| claim.uid.clone()).collect(),
                 policy: grant.map(|grant| grant.budgets[0].0.clone()),
                 number: grant.map(|grant| grant.seen.last_number + 1),
-                usable_before: grant.map(|grant| grant.usable_before),
+                before: grant.map(|grant| grant.before),
+                charge: None,
             });
         }
         for grant in self.grants.values() {

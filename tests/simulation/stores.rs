@@ -45,7 +45,7 @@ trait Subject: Store {
             seen: ledger.seen(&volume_of(&plan)),
             budgets: vec![("team".into(), None), ("platform".into(), Some(10.0))],
             added_usd: 4.0,
-            usable_before: Size::GI,
+            before: crate::growth::decision::Before { usable: Size::GI, ..Default::default() },
         };
         self.admit(&plan, None, &[], Some(&grant)).await
     }
@@ -399,9 +399,9 @@ async fn a_policys_plan_is_stored_only_if_its_decision_knew_of_every_plan_on_the
 
     let ledger = store.past().await;
     let [first, second] = ledger.plans_on(&volume_of(&plan("a"))) else { panic!("{ledger:?}") };
-    assert_eq!((first.id, first.policy.as_deref(), first.usable_before), (by_caller, None, None));
+    assert_eq!((first.id, first.policy.as_deref(), first.before), (by_caller, None, None));
     assert_eq!(
-        (second.id, second.policy.as_deref(), second.usable_before),
+        (second.id, second.policy.as_deref(), second.before.map(|it| it.usable)),
         (by_policy, Some("team"), Some(Size::GI))
     );
     for it in [first, second] {

@@ -28,16 +28,22 @@ async fn its_own_install_upgrade_postgres_and_uninstall_need_no_webhook_and_it_s
         let args = ["patch", "mutatingwebhookconfiguration", &name, "--type=merge", "-p", &patch(webhooks)];
         s.run("kubectl", &args).await.ok()
     };
-    reconfigure(webhooks).await;
-    until("the configuration to apply", || async {
-        matches!(team.try_apply(db("5Gi"), "sandbox", true).await, Err(kube::Error::Api(it)) if it.code == 500)
-    })
-    .await;
+    let make_it_apply = async || {
+        reconfigure(webhooks.clone()).await;
+        until("the configuration to apply", || async {
+            matches!(team.try_apply(db("5Gi"), "sandbox", true).await, Err(kube::Error::Api(it)) if it.code == 500)
+        })
+        .await;
+    };
+    make_it_apply().await;
 
     let claim = "data-headroom-postgres-0";
     s.await_bound(claim).await;
     s.patch("pvc", claim, claim_size("6Gi")).await;
     assert_eq!(denial(s.try_patch("pvc", claim, claim_size("1Gi")).await).0, 422, "Kubernetes' own answer");
+    let smaller =
+        json!({"spec": {"volumeClaimTemplates": [Value::from(sandbox::Claim::new("data", "1Gi"))]}});
+    assert_eq!(denial(s.try_patch("sts", "headroom-postgres", smaller).await).0, 422);
     reconfigure(installed).await;
     let upgrade = ["upgrade", "headroom", CHART, "--reuse-values", "--force-conflicts", "--set"];
     helm(&[&upgrade[..], &["replicas=3"]].concat()).await;
@@ -45,6 +51,7 @@ async fn its_own_install_upgrade_postgres_and_uninstall_need_no_webhook_and_it_s
     assert_mentions(&turned_off, &["WARNING", "The Prometheus operator deletes the pods"]);
     helm(&[&upgrade[..], &["webhook.enabled=true"]].concat()).await;
 
+    make_it_apply().await;
     let farewell = helm(&["uninstall", "headroom"]).await;
     assert_mentions(&farewell, &["without-the-webhook-a-deploy-with-an-old-size-fails-or-deletes-pods"]);
     assert_eq!(s.find("MutatingWebhookConfiguration", &name).await, None);
@@ -61,6 +68,13 @@ async fn it_is_off_by_default_needs_kubernetes_1_30_and_gives_the_pods_their_fla
     let (on, new) = ("--set=webhook.enabled=true,networkPolicy.enabled=true", "--kube-version=1.30.0");
     assert!(!render(&[new]).await.ok().contains("webhook-listen"));
     assert_mentions(&render(&[on, "--kube-version=1.29.0"]).await.failed(), &["needs Kubernetes 1.30"]);
+
+    // Before 1.32 Kubernetes refuses every lower request, so the webhook must see them all.
+    let passes_take_backs =
+        async |version| render(&[on, version]).await.ok().contains("oldObject.?status.?capacity");
+    assert!(
+        !passes_take_backs("--kube-version=1.31.0").await && passes_take_backs("--kube-version=1.32.0").await
+    );
 
     let rendered = objects(&render(&[on, new]).await.ok());
     let find = |kind: &str, name: &str| {

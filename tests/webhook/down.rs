@@ -56,6 +56,17 @@ async fn while_it_is_down_only_what_would_fail_or_do_harm_is_refused_and_never_w
     ] {
         assert_eq!(denial(answer).0, 500);
     }
+    // An operator that Headroom does not know gets the answer that it counts on, whatever its group.
+    let owner = json!({"apiVersion": "monitoring.coreos.com/v1", "kind": "Unknown", "name": "x", "uid": "1"});
+    let theirs = |size| {
+        StatefulSet::new("theirs")
+            .replicas(0)
+            .volume("data", size)
+            .with(json!({"metadata": {"ownerReferences": [owner]}}))
+    };
+    site.s.apply(theirs("1Gi")).await;
+    assert_eq!(denial(site.s.try_apply(theirs("2Gi"), "sandbox", true).await).0, 422);
+
     site.s.delete("sts", "db").await;
     site.s.await_gone("sts", "db").await;
 }

@@ -108,7 +108,12 @@ async fn what_is_written_past_the_webhook_gives_neither_power_nor_a_name() {
         &["only those who may create plans"],
     );
     site.s.patch("sts", "db", annotations(json!({WANTED_BY: seal}))).await;
-    stranger.patch("sts", "db", annotations(json!({WANTED_SIZE: "data=20Gi"}))).await;
+    // A seal that has stayed behind does not serve whoever writes its size back.
+    assert_eq!(
+        denial(stranger.try_patch("sts", "db", annotations(json!({WANTED_SIZE: "data=11Gi"}))).await).0,
+        403
+    );
+    site.s.patch("sts", "db", annotations(json!({WANTED_SIZE: "data=20Gi"}))).await;
     site.service.restart().await;
 
     assert_mentions(

@@ -60,7 +60,8 @@ impl Disk {
         for (expiry, growth) in expiry.iter_mut().rev().zip(growths.iter().rev()) {
             *expiry = (DAY + 1.0 - age(growth)).max(0.0);
         }
-        let busy = |last: &Growth| Self::ebs_busy_for(last.usable_before.unwrap_or(last.to)) - age(last);
+        let busy =
+            |last: &Growth| Self::ebs_busy_for(last.before.map_or(last.to, |it| it.capacity)) - age(last);
         Cadence {
             optimizing_for: growths.last().map_or(0.0, busy).max(0.0),
             locked_after: Self::ebs_busy_for(size).max(expiry[1] - expiry[0]),

@@ -1,6 +1,7 @@
 //! What the decision knows of a volume.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::{Disk, Reading};
 use crate::resize::size::Size;
@@ -29,6 +30,8 @@ pub struct Claim<'a> {
     pub capacity: Size,
     /// Whether a replica needs it. One that a scale-down left has no figures, and none are missed.
     pub in_use: bool,
+    /// When its capacity was last written, whoever grew it.
+    pub capacity_time: Option<Timestamp>,
     pub reading: Option<&'a Reading>,
 }
 
@@ -45,8 +48,19 @@ pub struct Growth {
     /// `None` while it is under way.
     pub ended: Option<Timestamp>,
     pub to: Size,
-    /// The [`Grow::usable_before`](super::Grow::usable_before) that was stored with the plan, if a policy made it.
-    pub usable_before: Option<Size>,
+    /// Set if a policy asked for it.
+    pub before: Option<Before>,
+}
+
+/// A claim as it was when a policy grew it. Stored with the plan, to tell later figures from earlier ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Before {
+    pub capacity: Size,
+    /// Used plus free bytes.
+    pub usable: Size,
+    /// All of its inodes, and the free ones.
+    pub inodes: Option<(u64, u64)>,
 }
 
 /// What leaves a volume less than it wants.

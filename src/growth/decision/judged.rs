@@ -5,11 +5,12 @@ use std::cmp::Ordering;
 use jiff::Timestamp;
 
 use super::{
-    Claim, Fullest, Gauge, Grow, Hold, Limit, Reading, Settings, Trigger, Verdict, Volume, Warning,
+    Before, Claim, Fullest, Gauge, Grow, Hold, Limit, Reading, Settings, Trigger, Verdict, Volume, Warning,
     disk::Cadence,
     forecast::{DAY, Forecast},
     need::Need,
     room::Room,
+    trust,
     why::Grounds,
 };
 use crate::resize::size::Size;
@@ -44,7 +45,7 @@ impl<'v, 'a> Judged<'v, 'a> {
             let need = Need::of(gauge, percent, &cadence);
             Self { settings, volume, claim, reading, inodes, cadence, need, now }
         };
-        let inodes = reading.inodes.filter(|gauge| gauge.total() > 0);
+        let inodes = reading.inodes.filter(|gauge| trust::growth_adds_inodes(gauge, volume.growths));
         let inodes = inodes.map(|gauge| judge(&gauge, settings.inodes_threshold_percent, true));
         inodes.into_iter().chain([judge(&reading.bytes, settings.threshold_percent, false)])
     }
@@ -63,7 +64,7 @@ impl<'v, 'a> Judged<'v, 'a> {
         let Some(due_in) = self.need.due_in else { return (Verdict::Hold(Hold::EnoughRoom), None) };
         let (window_in, next_window_in) = self.windows();
         // An open window is used for what would fall due before the next one.
-        let due = self.need.is_due() || window_in == 0.0 && due_in < next_window_in;
+        let due = self.need.is_due() || window_in == 0.0 && self.need.is_due_at_trend_within(next_window_in);
         let for_window = if self.need.is_urgent(window_in) { 0.0 } else { window_in };
         // EBS may have finished sooner than is typical, so a disk that is about to be full is asked anyway.
         let for_disk = self.cadence.rationed_for().max(self.cadence.optimizing_for);
@@ -140,7 +141,11 @@ impl<'v, 'a> Judged<'v, 'a> {
             trigger: if self.inodes { Trigger::Inodes } else { self.need.trigger },
             limited_by: (to < wanted).then_some(limit),
             added_monthly_usd: self.volume.usd_per_gib.map(|price| (price * gib * 100.0).round() / 100.0),
-            usable_before: growing.map(usable).max().unwrap_or_default(),
+            before: Before {
+                capacity: growing.clone().map(|claim| claim.capacity).max().unwrap_or_default(),
+                usable: growing.map(usable).max().unwrap_or_default(),
+                inodes: self.reading.inodes.map(|gauge| (gauge.total(), gauge.free)),
+            },
         })
     }
 

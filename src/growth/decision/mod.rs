@@ -24,7 +24,7 @@ use jiff::Timestamp;
 pub use self::{
     disk::Disk,
     history::{History, Sample},
-    input::{Claim, Growth, Limit, Volume},
+    input::{Before, Claim, Growth, Limit, Volume},
     outcome::{Decision, Fullest, Grow, Hold, Trigger, Verdict, Warning},
     reading::{Gauge, Reading, Trend},
     settings::{Settings, Step, Window},

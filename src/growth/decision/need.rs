@@ -69,6 +69,13 @@ impl Need {
         self.due_in == Some(0.0)
     }
 
+    /// A burst does not count. No step is meant to hold one for days, so it would be due again at once.
+    pub fn is_due_at_trend_within(&self, seconds: f64) -> bool {
+        let Forecast { level, total, trend, .. } = self.forecast;
+        let mark = (total * self.threshold).min(total - reserve(&self.forecast));
+        seconds > 0.0 && trend.is_some_and(|trend| level + trend * seconds > mark)
+    }
+
     /// Whether it cannot wait this many seconds for a window.
     pub fn is_urgent(&self, wait: f64) -> bool {
         let Forecast { used, total, lead, .. } = self.forecast;

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Limit, why::Grounds};
+use super::{Before, Limit, why::Grounds};
 use crate::resize::size::Size;
 
 /// `why()` puts it in one sentence, with the figures.
@@ -57,8 +57,7 @@ pub struct Grow {
     pub limited_by: Option<Limit>,
     /// For all claims together.
     pub added_monthly_usd: Option<f64>,
-    /// Used plus free bytes before the growth. Figures that show no more than this predate it.
-    pub usable_before: Size,
+    pub before: Before,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -46,7 +46,7 @@ fn grown(hours_ago: f64, from: u64, to: u64) -> Growth {
         asked: at(-hours_ago),
         ended: Some(at(0.05 - hours_ago)),
         to: gi(to),
-        usable_before: Some(gi(from)),
+        before: Some(Before { capacity: gi(from), usable: gi(from), inodes: None }),
     }
 }
 
@@ -55,6 +55,7 @@ struct Case {
     /// Each claim's GiB and figures.
     claims: Vec<(u64, Option<Reading>)>,
     growths: Vec<Growth>,
+    capacity_time: Option<Timestamp>,
     volume: Volume<'static>,
 }
 
@@ -82,6 +83,7 @@ impl Case {
             settings: Settings::new(gi(16_384)),
             claims: vec![(gib, Some(reading))],
             growths: vec![],
+            capacity_time: None,
             volume,
         }
     }
@@ -96,9 +98,15 @@ impl Case {
     }
 
     fn decide(&self) -> Decided {
-        let claims = self.claims.iter().zip(["data-0", "data-1", "data-2"]).map(|((gib, reading), name)| {
-            Claim { name, requested: gi(*gib), capacity: gi(*gib), in_use: true, reading: reading.as_ref() }
-        });
+        let claims =
+            self.claims.iter().zip(["data-0", "data-1", "data-2"]).map(|((gib, reading), name)| Claim {
+                name,
+                requested: gi(*gib),
+                capacity: gi(*gib),
+                in_use: true,
+                capacity_time: self.capacity_time,
+                reading: reading.as_ref(),
+            });
         let claims: Vec<_> = claims.collect();
         let it = decide(
             &self.settings,
@@ -210,7 +218,7 @@ fn the_fullest_replica_decides_and_one_without_figures_is_counted() {
 
     let drifted =
         Case::new(100, flat(95.0, 100.0)).with(|case| case.claims.push((200, Some(flat(95.0, 200.0)))));
-    assert_eq!((drifted.outcome(), drifted.decide().next.unwrap().usable_before), (Ok(200), gi(100)));
+    assert_eq!((drifted.outcome(), drifted.decide().next.unwrap().before.usable), (Ok(200), gi(100)));
 }
 
 #[test]
@@ -222,15 +230,55 @@ fn figures_that_do_not_show_the_last_growth_never_cause_another() {
     for (growth, reading) in [
         (grown(0.1, 100, 106), old),
         (grown(1000.0, 100, 106), old),
+        // On ZFS the total drifts.
+        (grown(0.1, 100, 106), flat(95.0, 101.0)),
         (grown(0.1, 100, 106), Reading { filesystem_bytes: new.filesystem_bytes, ..old }),
         (grown(0.1, 100, 106), Reading { taken: at(-0.08), ..new }),
         (grown(5.0, 100, 106), Reading { taken: at(-0.2), ..new }),
-        (Growth { usable_before: None, ..grown(0.06, 100, 106) }, old),
-        (Growth { usable_before: None, ..grown(5.0, 90, 106) }, flat(88.0, 90.0)),
+        (Growth { before: None, ..grown(0.06, 100, 106) }, old),
+        (Growth { before: None, ..grown(5.0, 90, 106) }, flat(88.0, 90.0)),
     ] {
         assert_eq!(after(growth, reading), Err(Hold::StaleFigures), "{growth:?} {reading:?}");
     }
     assert_eq!(Case::new(10, flat(950.0, 1000.0)).outcome(), Err(Hold::SharedFilesystem));
+}
+
+#[test]
+fn figures_from_before_someone_elses_resize_cause_no_growth() {
+    let after = |hours_ago: f64, reading| {
+        Case::new(140, reading).with(|case| case.capacity_time = Some(at(-hours_ago))).outcome()
+    };
+    assert_eq!(after(0.01, flat(93.0, 100.0)), Err(Hold::StaleFigures));
+    assert!(after(0.01, flat(133.0, 140.0)).is_ok());
+    assert!(after(1.0, flat(118.0, 125.0)).is_ok(), "a filesystem with much overhead");
+}
+
+#[test]
+fn inodes_that_the_last_growth_did_not_add_to_cause_no_other() {
+    let after = |before, (used, free)| {
+        let inodes = Some(Gauge { used, free, ..Gauge::default() });
+        let before = Some(Before { capacity: gi(100), usable: gi(100), inodes: Some(before) });
+        Case::new(150, Reading { inodes, ..flat(1.0, 150.0) })
+            .with(|case| case.growths = vec![Growth { before, ..grown(1.0, 100, 150) }])
+            .outcome()
+    };
+    assert_eq!(after((1000, 50), (950, 50)), Err(Hold::EnoughRoom), "a fixed number");
+    assert_eq!(after((1000, 0), (1500, 0)), Err(Hold::EnoughRoom), "none free at any size");
+    assert!(after((1000, 0), (1450, 50)).is_ok());
+}
+
+#[test]
+fn an_open_window_grows_nothing_for_a_burst_and_only_once_for_a_trend() {
+    let window = Window { days: vec![], start: time(7, 0, 0, 0), end: time(9, 0, 0, 0), zone: TimeZone::UTC };
+    let outcome = |gib, reading| {
+        Case::new(gib, reading).with(|case| case.settings.window = Some(window.clone())).outcome()
+    };
+    assert_eq!(outcome(100, burst(50.0, 100.0, 5.0, 2.0)), Err(Hold::EnoughRoom));
+    for a_day in [1.0, 3.0, 9.0] {
+        let steady = |gib: u64| sampled(300, gib as f64, |hour| 89.5 + a_day * hour / 24.0);
+        let grown = outcome(100, steady(100)).unwrap();
+        assert_eq!(outcome(grown, steady(grown)), Err(Hold::EnoughRoom), "{a_day}");
+    }
 }
 
 #[test]

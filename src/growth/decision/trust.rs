@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Claim, Growth, Hold, Reading};
+use super::{Claim, Gauge, Growth, Hold, Reading};
 
 /// In seconds.
 const OLDEST: i64 = 600;
@@ -23,6 +23,9 @@ pub(super) fn trusted<'a>(
     }
     let current = now.as_second() - reading.taken.as_second() <= OLDEST
         && spans(reading, claim, 0.7)
+        && claim.capacity_time.is_none_or(|time| {
+            reading.taken.as_second() - time.as_second() >= KUBELET_LAG || spans(reading, claim, 0.97)
+        })
         && last.is_none_or(|growth| shows(reading, claim, growth));
     if current { Ok(reading) } else { Err(Hold::StaleFigures) }
 }
@@ -34,13 +37,15 @@ fn spans(reading: &Reading, claim: &Claim, share: f64) -> bool {
 fn shows(reading: &Reading, claim: &Claim, growth: &Growth) -> bool {
     let Some(ended) = growth.ended else { return true };
     let since = reading.taken.as_second() - ended.as_second();
-    match growth.usable_before {
+    match growth.before {
         _ if reading.taken < ended => false,
         // The plan failed, or left this claim as it was.
         _ if claim.capacity < growth.to => since >= KUBELET_LAG,
-        // Root can write into the reserved blocks, which adds to the used bytes with no growth.
+        // Used plus free bytes also move with no growth: on btrfs and ZFS, or where root takes reserved blocks.
         Some(before) => {
-            u128::from(reading.bytes.total()) > u128::from(before) + (1 << 20)
+            let step =
+                growth.to.minus(before.capacity).bytes() as f64 / before.capacity.bytes().max(1) as f64;
+            reading.bytes.total() as f64 > before.usable.bytes() as f64 * (1.0 + step / 2.0)
                 && (reading.bytes.free > 0 || since >= KUBELET_LAG)
         }
         // Someone else asked, so only the filesystem's size can tell. A day later, a small one is just small.
@@ -50,4 +55,11 @@ fn shows(reading: &Reading, claim: &Claim, growth: &Growth) -> bool {
                 || since >= 86_400
         }
     }
+}
+
+/// False once a growth has brought no inodes. Some filesystems have a fixed number, and some drivers report
+/// none free whatever the size.
+pub(super) fn growth_adds_inodes(now: &Gauge, growths: &[Growth]) -> bool {
+    let before = growths.iter().rev().find_map(|growth| growth.before?.inodes);
+    now.total() > 0 && before.is_none_or(|(all, free)| now.total() > all && (free > 0 || now.free > 0))
 }

@@ -37,6 +37,10 @@ pub fn claim(raw: &Value) -> Claim {
         block: spec["volumeMode"] == "Block",
         requested: size(&spec["resources"]["requests"]["storage"]).unwrap_or_default(),
         capacity: size(&status["capacity"]["storage"]).unwrap_or_default(),
+        capacity_time: items(&raw["metadata"]["managedFields"])
+            .filter(|entry| !entry["fieldsV1"]["f:status"]["f:capacity"]["f:storage"].is_null())
+            .filter_map(|entry| time(&entry["time"]))
+            .max(),
         allocated: size(&status["allocatedResources"]["storage"]),
         status: match status["allocatedResourceStatuses"]["storage"].as_str().unwrap_or_default() {
             "ControllerResizeInProgress" => ResizeStatus::Controller,

@@ -137,15 +137,10 @@ fn created_set(world: &World<'_>, new: &Arc<StatefulSet>) -> Vec<Ruling> {
     rulings.collect()
 }
 
-/// A lower request that is still above the capacity takes back a resize, which is Kubernetes' business.
+/// The chart sends a lower request here only where Kubernetes would refuse it, and not one that takes back a resize.
 fn updated_claim(old: &Claim, new: &Claim) -> Option<Ruling> {
     let (volume, applied, stored) = (old.meta.name.clone(), new.requested, old.requested);
-    (applied < stored && applied <= old.capacity).then_some(Ruling {
-        volume,
-        applied,
-        stored,
-        need: Need::Nothing,
-    })
+    (applied < stored).then_some(Ruling { volume, applied, stored, need: Need::Nothing })
 }
 
 fn created_claim(world: &World<'_>, new: &Claim) -> Option<Ruling> {

@@ -22,6 +22,8 @@ pub struct Claim {
     pub autoscaler: Option<Autoscaler>,
     pub requested: Size,
     pub capacity: Size,
+    /// When that was last written, as far as `managedFields` tell.
+    pub capacity_time: Option<Timestamp>,
     pub allocated: Option<Size>,
     pub status: ResizeStatus,
     /// Has the condition `Resizing`.

@@ -44,15 +44,20 @@ It must never fail, since under failurePolicy Fail that would refuse an update w
   && quantity(string(applied)).compareTo(quantity(string(live))) {{ .compare }} 0)){{ $close }}
 {{- end }}
 
+{{/* The selector of the namespaces in which the webhook applies, as JSON. */}}
+{{- define "headroom.webhookNamespaces" -}}
+{{- $selector := deepCopy (.Values.webhook.namespaceSelector | default dict) }}
+{{- $name := "kubernetes.io/metadata.name" }}
+{{- $terms := append ($selector.matchExpressions | default list) (dict "key" $name "operator" "NotIn" "values" (list .Release.Namespace "kube-system")) }}
+{{- with .Values.namespaces }}
+{{- $terms = append $terms (dict "key" $name "operator" "In" "values" .) }}
+{{- end }}
+{{- set $selector "matchExpressions" $terms | toJson }}
+{{- end }}
+
 {{/* One webhook. Takes a dict: root, name, failurePolicy, timeout, rules, and when, a CEL expression. */}}
 {{- define "headroom.webhook" }}
 {{- $namespace := .root.Release.Namespace }}
-{{- $selector := deepCopy (.root.Values.webhook.namespaceSelector | default dict) }}
-{{- $name := "kubernetes.io/metadata.name" }}
-{{- $terms := append ($selector.matchExpressions | default list) (dict "key" $name "operator" "NotIn" "values" (list $namespace "kube-system")) }}
-{{- with .root.Values.namespaces }}
-{{- $terms = append $terms (dict "key" $name "operator" "In" "values" .) }}
-{{- end }}
   - name: {{ .name }}.headroom.io
     admissionReviewVersions: [v1]
     sideEffects: None
@@ -61,7 +66,7 @@ It must never fail, since under failurePolicy Fail that would refuse an update w
     clientConfig:
       service: {name: headroom-webhook, namespace: {{ quote $namespace }}, path: /admit, port: 443}
       {{- include "headroom.webhookCaBundle" .root | nindent 6 }}
-    namespaceSelector: {{ set $selector "matchExpressions" $terms | toJson }}
+    namespaceSelector: {{ include "headroom.webhookNamespaces" .root }}
     rules: {{ toJson .rules }}
     matchConditions:
       - name: not-by-headroom
@@ -89,5 +94,5 @@ At its next deploy:
 
 The same goes for a larger size in the source of an owner that Headroom has left alone.
 Before the next deploy, set each size in its source to the one in the live object.
-While Headroom is installed, `kubectl headroom drift -A` lists the sources that are behind.
+While Headroom is installed, `kubectl headroom drift -A --without-webhook` lists the sizes to change.
 {{- end }}

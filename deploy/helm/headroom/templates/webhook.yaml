@@ -3,10 +3,8 @@
 {{- fail (print "webhook.enabled needs Kubernetes 1.30, whose match conditions keep other updates from the webhook; this is " .Capabilities.KubeVersion.Version) }}
 {{- end }}
 {{- $owners := include "headroom.webhookOwners" . | fromJson }}
-{{- $groups := list }}
 {{- $ownerRules := list (include "headroom.webhookRule" (list "apps" "statefulsets" "CREATE" "UPDATE") | fromJson) }}
 {{- range $owners }}
-{{- $groups = append $groups .group }}
 {{- $ownerRules = append $ownerRules (include "headroom.webhookRule" (list .group (.resource | default "*") "CREATE" "UPDATE") | fromJson) }}
 {{- end }}
 {{- $ownerRules = uniq $ownerRules }}
@@ -19,8 +17,6 @@ metadata:
     {{- nindent 4 . }}
   {{- end }}
 spec:
-  # No replica is ready while Postgres is away, and the webhook does not need it.
-  publishNotReadyAddresses: true
   selector:
     {{- include "headroom.selector" "server" | nindent 4 }}
   ports:
@@ -56,13 +52,16 @@ request.kind.kind == 'StatefulSet' && has(object.metadata.ownerReferences) ? fal
   # 422 on which a forcing tool deletes the object. An unknown operator gets the 422 that it expects.
   {{- $rule = include "headroom.webhookRule" (list "apps" "statefulsets" "UPDATE") | fromJson }}
   {{- $changes := include "headroom.sizeChanges" (dict "compare" "!=" "path" "spec.volumeClaimTemplates[metadata.name={name}].spec.resources.requests.storage") }}
-  {{- $known := printf "!has(oldObject.metadata.ownerReferences) || oldObject.metadata.ownerReferences.exists(owner, owner.apiVersion.split('/')[0] in %s)" (uniq $groups | toJson) }}
+  {{- $known := printf "!has(oldObject.metadata.ownerReferences) || oldObject.metadata.ownerReferences.exists(owner, (owner.kind + '.' + owner.apiVersion.split('/')[0]).lowerAscii() in %s)" (keys $owners | sortAlpha | toJson) }}
   {{- include "headroom.webhook" (dict "root" . "name" "statefulset.apps.sizes" "failurePolicy" "Fail" "timeout" 10 "rules" (list $rule) "when"
     (printf "(%s)\n&& %s" $known $changes)) }}
   {{- $rule = include "headroom.webhookRule" (list "" "persistentvolumeclaims" "UPDATE") | fromJson }}
   {{- $changes = include "headroom.sizeChanges" (dict "compare" "<" "path" "spec.resources.requests.storage") }}
-  {{- include "headroom.webhook" (dict "root" . "name" "persistentvolumeclaim.core.sizes" "failurePolicy" "Fail" "timeout" 10 "rules" (list $rule) "when"
-    (print $changes "\n&& !quantity(object.spec.resources.requests.storage).isGreaterThan(quantity(oldObject.?status.?capacity.?storage.orValue('0')))")) }}
+  {{- if semverCompare ">=1.32.0-0" .Capabilities.KubeVersion.Version }}
+  {{- /* From this version on, a lower request that is still above the capacity takes back a resize. */}}
+  {{- $changes = print $changes "\n&& !quantity(object.spec.resources.requests.storage).isGreaterThan(quantity(oldObject.?status.?capacity.?storage.orValue('0')))" }}
+  {{- end }}
+  {{- include "headroom.webhook" (dict "root" . "name" "persistentvolumeclaim.core.sizes" "failurePolicy" "Fail" "timeout" 10 "rules" (list $rule) "when" $changes) }}
 
   # An operator's resource fails closed, unless its operator takes no harm from a smaller size.
   {{- range $name, $owner := $owners }}
@@ -99,12 +98,12 @@ spec:
     - name: writes-who-asked
       expression: >-
         object.metadata.?annotations[?'headroom.io/wanted-by'].orValue('').startsWith(request.kind.kind.lowerAscii() + ' ')
-        && (request.operation == 'CREATE'
-        || object.metadata.?annotations[?'headroom.io/wanted-by'] != oldObject.metadata.?annotations[?'headroom.io/wanted-by'])
+        && (request.operation == 'CREATE' || ['headroom.io/wanted-by', 'headroom.io/wanted-size'].exists(key,
+        object.metadata.?annotations[?key].hasValue() && object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key]))
   validations:
     - expression: authorizer.group('headroom.io').resource('plans').namespace(request.namespace).check('create').allowed()
       reason: Forbidden
-      message: only those who may create plans.headroom.io can write the annotation headroom.io/wanted-by; leave it out
+      message: only those who may create plans.headroom.io can write the annotation headroom.io/wanted-by, or a wanted size beside it; leave both out
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -115,12 +114,8 @@ metadata:
 spec:
   policyName: {{ quote $name }}
   validationActions: [Deny]
-  {{- with include "headroom.namespaces" . }}
   matchResources:
-    namespaceSelector:
-      matchExpressions:
-        - {key: kubernetes.io/metadata.name, operator: In, values: {{ splitList "," . | toJson }}}
-  {{- end }}
+    namespaceSelector: {{ include "headroom.webhookNamespaces" . }}
 {{- end }}
 ---
 # All that `helm uninstall` prints is the names of what it keeps, so this name is the warning.
