@@ -105,6 +105,7 @@ fn is_as_judged(plan: &Plan, case: Case<'_>) -> bool {
     };
     (&plan.intent.cluster, &plan.intent.volume) == (&case.cluster.id, &case.volume.name)
         && !plan.state.has_ended()
+        && !plan.progress.claims.is_empty()
         && plan.progress.claims.iter().all(was_seen)
 }
 

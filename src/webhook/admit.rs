@@ -106,7 +106,6 @@ impl Webhook {
                         }
                     }
                     Err(answer) => return Err(answer),
-                    Err(denial) => return Err(denial),
                 },
             }
             accepted.push(ask);

@@ -35,6 +35,7 @@ async fn a_cluster_shows_its_declared_requested_and_real_sizes_side_by_side() {
         usage: None,
     };
     let volume = proto::Volume {
+        growth: None,
         name: "data".into(),
         declared_bytes: 10 * GI,
         claims: vec![claim("data-db-0", 10), claim("data-db-1", 12)],

@@ -90,7 +90,9 @@ impl Need {
         let Forecast { used, total, level, burst, lead, .. } = self.forecast;
         let for_trend = {
             let later = level + self.forecast.trend.unwrap_or(0.0) * (wait + lasts.max(cadence.locked_after));
-            (later / self.threshold).max(later + reserve(&self.forecast))
+            // The largest reserve is a share of the grown disk.
+            let with_reserve = (later + wanted_reserve(&self.forecast)).min(later / (1.0 - LARGEST_RESERVE));
+            (later / self.threshold).max(with_reserve)
         };
         let (stride, locked) = cadence.for_burst(self.forecast.ends_within);
         let grows_at = self.threshold + if cadence.is_scarce() { GRACE } else { 0.0 };
@@ -107,7 +109,10 @@ impl Need {
     }
 }
 
+fn wanted_reserve(forecast: &Forecast) -> f64 {
+    forecast.trend.filter(|_| forecast.settled).unwrap_or(0.0) * RESERVE
+}
+
 fn reserve(forecast: &Forecast) -> f64 {
-    (forecast.trend.filter(|_| forecast.settled).unwrap_or(0.0) * RESERVE)
-        .min(LARGEST_RESERVE * forecast.total)
+    wanted_reserve(forecast).min(LARGEST_RESERVE * forecast.total)
 }

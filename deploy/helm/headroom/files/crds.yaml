@@ -184,7 +184,7 @@ spec:
               thresholdPercent:
                 description: >-
                   A volume grows when its fullest claim is this full, or sooner if it fills fast.
-                  The default is 90.
+                  On EBS a burst may first go up to 6 points further. The default is 90.
                 maximum: 90
                 minimum: 10
                 type: integer
@@ -587,7 +587,7 @@ spec:
               thresholdPercent:
                 description: >-
                   A volume grows when its fullest claim is this full, or sooner if it fills fast.
-                  The default is 90.
+                  On EBS a burst may first go up to 6 points further. The default is 90.
                 maximum: 90
                 minimum: 10
                 type: integer
