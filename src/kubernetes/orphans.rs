@@ -99,8 +99,8 @@ impl Kubernetes {
     }
 
     async fn adopters(&self, namespace: &str) -> Result<Vec<Adopter>, Error> {
-        let list = |kinds: &'static [[&'static str; 3]]| {
-            try_join_all(kinds.iter().map(move |&[group, version, kind]| async move {
+        let list = |kinds: Vec<[&'static str; 3]>| {
+            try_join_all(kinds.into_iter().map(move |[group, version, kind]| async move {
                 let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
                 let mut found = Vec::new();
                 self.api.list(&resource, namespace, "", |raw| found.push(Adopter::new(kind, &raw))).await?;
@@ -108,10 +108,13 @@ impl Kubernetes {
             }))
         };
         let kruise = async {
-            let installed = self.api.find("/apis/apps.kruise.io/v1alpha1").await?.is_some();
-            list(if installed { &KRUISE_ADOPTERS } else { &[] }).await
+            // An installation can have just some of its kinds.
+            let served = self.api.find("/apis/apps.kruise.io/v1alpha1").await?.unwrap_or_default();
+            let is_served =
+                |[.., kind]: &[&str; 3]| trim::items(&served["resources"]).any(|it| it["kind"] == *kind);
+            list(KRUISE_ADOPTERS.into_iter().filter(is_served).collect()).await
         };
-        let (builtin, kruise) = tokio::try_join!(list(&ADOPTERS), kruise)?;
+        let (builtin, kruise) = tokio::try_join!(list(ADOPTERS.into()), kruise)?;
         Ok(builtin.into_iter().chain(kruise).flatten().collect())
     }
 

@@ -49,7 +49,7 @@ async fn a_replica_puts_the_set_back_and_its_plan_succeeds() {
     assert_eq!((s.declared("db", "data").await, s.uids("pvc").await), (15 * GI, claims));
     await_no_copy(&s).await;
     let managers = s.get("sts", "db").await["metadata"]["managedFields"].to_string();
-    assert!(managers.contains("sandbox") && !managers.contains("headroom"), "{managers}");
+    assert!(managers.contains("sandbox") && !managers.contains(r#""headroom""#), "{managers}");
 }
 
 #[tokio::test]

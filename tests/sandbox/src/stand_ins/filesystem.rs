@@ -7,7 +7,9 @@ use super::{
 use crate::kubernetes::text;
 
 pub(super) async fn step(claim: &Bound<'_>) -> Outcome {
-    let writer = claim.stand_ins.mounts(claim.key).find(|(_, read_only)| !read_only);
+    // A pod that is still starting may be waiting for a disk that another has.
+    let writers = claim.stand_ins.mounts(claim.key).filter(|(_, read_only)| !read_only);
+    let writer = writers.min_by_key(|(pod, _)| pod["status"]["phase"] != "Running");
     let Some((pod, _)) = writer.filter(|_| claim.disk() > claim.capacity()) else {
         return Ok(Next::OnChange);
     };
