@@ -27,7 +27,7 @@ struct Release {
 
 /// Makes the uncertain entries of Helm releases certain, which can show them to be up to date.
 /// Returns why that could not be done for some.
-pub async fn settle(target: &Target, drifts: &mut Vec<Drift>) -> Vec<String> {
+pub async fn settle(target: &Target, drifts: &mut [Drift]) -> Vec<String> {
     let unsettled = drifts.iter().filter(|drift| drift.uncertain && !drift.helm_release.is_empty());
     let releases: BTreeSet<_> = unsettled.map(|drift| drift.helm_release.clone()).collect();
     if releases.is_empty() {

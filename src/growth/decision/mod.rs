@@ -38,7 +38,7 @@ pub fn decide<'a>(settings: &Settings, volume: &Volume<'a>, now: Timestamp) -> D
 
     let (mut neediest, mut doubt, mut claims_without_figures) = (None::<Judged>, None, 0);
     for claim in in_use() {
-        match trust::trusted(claim, volume.growths.last(), now) {
+        match trust::trusted(claim, volume.growths, now) {
             Ok(reading) => {
                 let gauges = Judged::gauges(settings, volume, claim, reading, now);
                 neediest = neediest.into_iter().chain(gauges).max_by(Judged::compare);

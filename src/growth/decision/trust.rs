@@ -13,7 +13,7 @@ const FIXED_OVERHEAD: f64 = (128 << 20) as f64;
 
 pub(super) fn trusted<'a>(
     claim: &Claim<'a>,
-    last: Option<&Growth>,
+    growths: &[Growth],
     now: Timestamp,
 ) -> Result<&'a Reading, Hold> {
     let whole = |reading: &&Reading| reading.bytes.total() > 0 && claim.capacity.bytes() > 0;
@@ -21,12 +21,14 @@ pub(super) fn trusted<'a>(
     if reading.filesystem_bytes as f64 > 1.1 * claim.capacity.bytes() as f64 {
         return Err(Hold::SharedFilesystem);
     }
+    // The last growth may have stopped before it came to this claim.
+    let reached_it = growths.iter().rfind(|growth| growth.to <= claim.capacity);
     let current = now.as_second() - reading.taken.as_second() <= OLDEST
         && spans(reading, claim, 0.7)
         && claim.capacity_time.is_none_or(|time| {
             reading.taken.as_second() - time.as_second() >= KUBELET_LAG || spans(reading, claim, 0.97)
         })
-        && last.is_none_or(|growth| shows(reading, claim, growth));
+        && growths.last().into_iter().chain(reached_it).all(|growth| shows(reading, claim, growth));
     if current { Ok(reading) } else { Err(Hold::StaleFigures) }
 }
 
