@@ -5,7 +5,7 @@ use std::sync::Arc;
 pub use super::names::{ClusterRef, VolumeRef};
 use super::{
     objects::{
-        Claim, Field, Meta, PersistentVolume, Pod, Resource, StatefulSet, StorageClass, Warning,
+        Claim, Field, Meta, PersistentVolume, Pod, Resource, StatefulSet, StorageClass, Terms, Warning,
         split_ordinal,
     },
     owners::{Definition, Procedure},
@@ -63,8 +63,9 @@ pub struct Volume {
     pub declared: Option<Size>,
     /// Where an operator's resource declares it.
     pub field: Option<Arc<Field>>,
-    /// Its operator never looks at its claims again, and cannot follow a new size.
+    /// Its operator tolerates larger claims, and cannot follow a new size.
     pub claims_only: bool,
+    pub terms: Terms,
     /// The StatefulSets that have a template for it, each with that template's name.
     pub templates: Vec<(String, String)>,
     pub members: Vec<Member>,

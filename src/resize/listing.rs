@@ -13,7 +13,7 @@ impl World<'_> {
         // An object lists as a cluster only if it is its own home; otherwise it is part of another.
         let own = |kind: Kind, object: &Object| match (kind, object) {
             _ if !keep(object.meta()) => None,
-            (Kind::Resource(index), _) => {
+            (Kind::Resource(index), _) if self.is_cluster(index, &object.meta().name) => {
                 Some(self.owners.get(index)?.cluster(self.namespace, &object.meta().name))
             }
             (_, Object::StatefulSet(set)) if !set.templates.is_empty() => {

@@ -29,6 +29,7 @@ pub mod size_fields;
 pub mod sources;
 pub mod step;
 pub mod strangers;
+mod superseded;
 mod time;
 pub mod typed;
 pub mod world;

@@ -24,11 +24,13 @@ pub fn forbids_owner_change(cluster: &Cluster, volume: &Volume, intent: &Intent)
 pub fn harm_of_changing(definition: &Definition) -> Option<String> {
     let harm = definition.when_raised.as_deref();
     match definition.procedure {
-        Procedure::PauseAndReplace => Some(format!(
+        Procedure::PauseAndReplace if !definition.cannot_pause => Some(format!(
             "{}, and under whenDeleted: Delete the claims and their data go with them",
             harm.unwrap_or("the operator deletes the pods")
         )),
-        Procedure::ClaimsOnly => Some(harm.unwrap_or("its operator cannot follow").into()),
+        Procedure::PauseAndReplace | Procedure::ClaimsOnly => {
+            Some(harm.unwrap_or("its operator cannot follow").into())
+        }
         Procedure::ClaimsThenResource | Procedure::ResourceOnly => None,
     }
 }

@@ -49,11 +49,10 @@ impl World<'_> {
         }
         for claim in self.local.all::<Claim>(Kind::Claim) {
             if is_ours(self.operator_of(claim)) && self.set_of(claim).is_none() {
-                let needed = match (&resource.ordinals, split_ordinal(&claim.meta.name)) {
-                    (Some(ordinals), Some((_, ordinal))) => ordinals.contains(&ordinal),
-                    // Beside StatefulSets, a claim that none of them has is left from one that is gone.
-                    _ => workloads.is_empty() || self.pod_of(claim).is_some(),
-                };
+                // Beside StatefulSets, a claim that none of them has is left from one that is gone.
+                let has_no_sets = workloads.is_empty() && !definition.replaces_sets();
+                let needed = is_of_a_replica(resource, claim)
+                    .unwrap_or_else(|| has_no_sets || self.pod_of(claim).is_some());
                 if let Some(volume) = volumes.of(claim) {
                     volume.members.push(self.member(claim, needed));
                 }
@@ -84,6 +83,16 @@ impl World<'_> {
     }
 }
 
+/// `None` where the resource does not say which replicas there are.
+fn is_of_a_replica(resource: &Resource, claim: &Claim) -> Option<bool> {
+    let (_, ordinal) = split_ordinal(&claim.meta.name)?;
+    if let Some(ordinals) = &resource.ordinals {
+        return Some(ordinals.contains(&ordinal));
+    }
+    let slot = resource.slots.iter().find(|slot| slot.takes(&claim.meta.name, Some(&claim.meta.labels)))?;
+    Some(ordinal < slot.replicas?)
+}
+
 struct Volumes<'a> {
     slots: &'a [Slot],
     /// One for each slot, and then those that the resource gives no size for.
@@ -97,6 +106,7 @@ impl<'a> Volumes<'a> {
             declared: slot.declared,
             field: slot.field.clone(),
             claims_only: slot.claims_only,
+            terms: slot.terms.clone(),
             ..Volume::default()
         };
         Self { slots, all: slots.iter().map(volume).collect() }

@@ -58,7 +58,7 @@ pub fn candidates(world: &World<'_>, name: &str, typed: &str) -> BTreeMap<Cluste
     }
     for (index, definition) in world.owners.iter() {
         let id = definition.cluster(world.namespace, name);
-        if fits(&id) && world.local.object(Kind::Resource(index), name).is_some() {
+        if fits(&id) && world.is_cluster(index, name) {
             found.insert(id, Vec::new());
         }
     }

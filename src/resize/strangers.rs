@@ -67,6 +67,7 @@ pub(super) fn beside_operator(
     // A claim names its StatefulSet also while the operator is replacing that.
     let is_foreign = |by: &&OwnerRef| {
         by.group != definition.group
+            && !definition.supersedes(&by.group, &by.kind)
             && !refers_to(by, kinds::STATEFUL_SET)
             && resource.meta.owners.iter().all(|own| (&own.kind, &own.name) != (&by.kind, &by.name))
     };

@@ -51,7 +51,8 @@ impl<'a> World<'a> {
     }
 
     pub(super) fn recognise_claim(&self, claim: &Claim) -> Option<Recognised<'a>> {
-        self.owners.recognise(&[&claim.meta.labels], &claim.meta.owners)
+        let found = self.owners.recognise(&[&claim.meta.labels], &claim.meta.owners)?;
+        self.superseding(&found, claim).or(Some(found))
     }
 
     /// Whether the operator, whose labels a claim of no StatefulSet still has, has let go of it.
@@ -112,14 +113,13 @@ impl<'a> World<'a> {
         let volumes = set.templates.iter().map(|template| Volume {
             name: template.name.clone(),
             declared: Some(template.size),
-            field: None,
-            claims_only: false,
             templates: vec![(id.name.clone(), template.name.clone())],
             members: self
                 .claims_of(set, &template.name)
                 .into_iter()
                 .map(|(claim, needed)| self.member(claim, needed))
                 .collect(),
+            ..Volume::default()
         });
         Cluster {
             id: id.clone(),

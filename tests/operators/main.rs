@@ -3,14 +3,18 @@
 mod by_hand;
 mod custom;
 mod ebs;
+mod exceptions;
 mod gitops;
 mod late_raise;
 mod listing;
 mod membership;
+mod modelled;
 mod pause;
 mod procedures;
 mod refusals;
 mod stale;
+mod superseded;
+mod waiting;
 
 use std::{collections::BTreeMap, time::Instant};
 

@@ -100,7 +100,7 @@ async fn the_volumes_that_an_override_adds_to_rabbitmq_grow_and_leave_the_resour
 }
 
 #[tokio::test]
-async fn a_kafka_without_node_pools_is_sent_to_its_resource_and_offered_no_option() {
+async fn the_claims_of_a_kafka_that_cannot_be_read_are_offered_no_option() {
     let s = Scenario::new(HEADROOM).await;
     s.claim(labelled("data-events-kafka-0", json!({"strimzi.io/cluster": "events"}))).await;
     // Later versions label the claims with a pool that exists only in the operator's memory.

@@ -30,7 +30,7 @@ impl Site {
     }
 
     /// Says whether the cancel was accepted.
-    async fn cancel(&self, plan: &Plan) -> bool {
+    pub async fn cancel(&self, plan: &Plan) -> bool {
         let request = CancelPlanRequest { id: plan.id.clone(), ..Default::default() };
         let answer = self.service.client().cancel_plan(request).await;
         answer.inspect_err(|status| assert_eq!(reason(status), "PLAN_NOT_CANCELLABLE")).is_ok()

@@ -8,7 +8,7 @@ use crate::{REQUEST, Site, assert_mentions, grow_by_hand, written};
 const CLAIMS: &str = "patch persistentvolumeclaims";
 
 impl Site {
-    async fn grow_claims_by_hand(&self, size: &str) {
+    pub async fn grow_claims_by_hand(&self, size: &str) {
         for claim in self.cluster.claims().await {
             grow_by_hand(&self.s, &claim, size).await;
         }
@@ -22,7 +22,7 @@ impl Site {
         self.cluster.start().await;
     }
 
-    async fn assert_harm(&self, what: &str) {
+    pub async fn assert_harm(&self, what: &str) {
         assert_mentions(&self.cluster.harm().await.join("; "), &[what]);
     }
 

@@ -57,6 +57,26 @@ async fn no_mode_can_delete_data_or_pods_run_commands_or_read_secrets() {
 }
 
 #[tokio::test]
+async fn it_reads_every_built_in_owner_and_patches_only_those_that_it_raises() {
+    let s = Scenario::new(HEADROOM).await;
+    let table = include_str!("../../deploy/helm/headroom/files/owners.yaml");
+    let owners = sandbox::objects(&format!("kind: File\n{table}")).remove(0)["owners"].take();
+    for owner in owners.as_array().unwrap() {
+        let resource =
+            format!("{}.{}", owner["resource"].as_str().unwrap(), owner["group"].as_str().unwrap());
+        for (verb, expected) in
+            [("watch", true), ("patch", owner["procedure"] != "claims-only"), ("delete", false)]
+        {
+            assert_eq!(
+                may(&s, &json!({}), &format!("{verb} {resource}")).await,
+                expected,
+                "{verb} {resource}"
+            );
+        }
+    }
+}
+
+#[tokio::test]
 async fn each_mode_has_only_the_writes_that_it_needs() {
     let s = Scenario::new(HEADROOM).await;
     let rights = [

@@ -232,12 +232,12 @@ async fn whoever_owns_the_workload_that_mounts_a_claim_has_a_say() {
         scaled_to_zero(workload("Deployment", "e", &[names[4]])),
     ];
     for user in users {
-        s.create(owned_by("clickhouse.altinity.com/v1", "ClickHouseInstallation", user)).await;
+        s.create(owned_by("columns.example.com/v1", "Warehouse", user)).await;
     }
     await_running(&s, 3).await;
     let service = s.serve().await;
 
-    let owner = "ClickHouseInstallation.clickhouse.altinity.com main";
+    let owner = "Warehouse.columns.example.com main";
     for (name, through) in
         names.into_iter().zip(["StatefulSet a", "Deployment b", "Pod c", "StatefulSet d", "Deployment e"])
     {

@@ -42,6 +42,8 @@ pub fn stateful_set(raw: &Value) -> StatefulSet {
         keep: keeps("annotations") || keeps("labels"),
         awaits_operator: (metadata["annotations"].as_object().into_iter().flatten())
             .any(|(_, value)| value == GUARD_MARK),
+        was_restarted: spec["template"]["metadata"]["annotations"]["kubectl.kubernetes.io/restartedAt"]
+            .is_string(),
         finalizers: items(&metadata["finalizers"]).map(text).collect(),
         partition: (strategy["type"] != "OnDelete")
             .then(|| count(&strategy["rollingUpdate"]["partition"]).unwrap_or(0)),

@@ -33,6 +33,7 @@ pub fn narrow<'a>(request: &Request, cluster: &'a Cluster) -> Result<Cow<'a, Clu
     if let Owner::Operator(definition, _) = &cluster.owner
         && definition.procedure == Procedure::ResourceOnly
         && !volume.claims_only
+        && volume.terms.forbids_growth().is_none()
     {
         let message = format!(
             "growing claim {name} alone is not safe for {id}, since {} must grow the claims itself; \
@@ -45,7 +46,7 @@ pub fn narrow<'a>(request: &Request, cluster: &'a Cluster) -> Result<Cow<'a, Clu
     let mut member = member.clone();
     let sources = &mut Arc::make_mut(&mut member.claim).meta.sources;
     *sources = sources.iter().filter(|source| !cluster.has_copied(source)).cloned().collect();
-    let mut alone = Volume::of_claim(member.clone());
+    let mut alone = Volume { terms: volume.terms.clone(), ..Volume::of_claim(member.clone()) };
     // An operator that wants the disk larger would undo a lower request.
     if cluster.operator_grows(volume) && volume.declared > Some(member.disk_size()) {
         (alone.declared, alone.field) = (volume.declared, volume.field.clone());

@@ -2,6 +2,7 @@
 
 use crate::resize::{
     cluster::{Cluster, Owner, Stranger, Volume},
+    objects::Instead,
     owners::{Definition, Procedure},
     plan::{Intent, Progress},
     reason::{Notice, Reason, Refusal},
@@ -24,14 +25,17 @@ pub fn check_known(
     let Owner::Operator(definition, _) = &cluster.owner else { return Ok(()) };
     let Definition { operator, kind, procedure, .. } = definition.as_ref();
     if volume.claims_only && volume.declared.unwrap_or_default() < intent.target() {
+        let usual = format!("{operator} cannot follow a new one, and may stop reconciling");
         let message = format!(
-            "{id} keeps its old size for volume {}, and should: {operator} cannot follow a new one, and stops \
-             reconciling. New replicas will start small",
-            volume.name
+            "{id} keeps its old size for volume {}, and should: {}. New replicas will start small",
+            volume.name,
+            volume.terms.because(Instead::ClaimsOnly).unwrap_or(&usual)
         );
         progress.notice(Notice::OwnerLeftAlone, message);
     }
-    if intent.claims_only && *procedure == Procedure::ResourceOnly && !volume.claims_only {
+    // Leaving the option out is no way out where the resource forbids all growth.
+    let could_raise = !volume.claims_only && volume.terms.forbids_growth().is_none();
+    if intent.claims_only && *procedure == Procedure::ResourceOnly && could_raise {
         let message = format!(
             "growing only the claims of {id} would leave {operator} unable to reconcile it; leave out claims_only, so that its {kind} is raised"
         );

@@ -10,6 +10,7 @@ mod routes;
 mod size;
 mod sources;
 mod steps;
+mod terms;
 
 use jiff::Timestamp;
 
@@ -90,7 +91,8 @@ pub fn intent(request: &Request, cluster: &Cluster, volume: &Volume) -> Result<I
         part_of: cluster.part_of.clone(),
     };
     let fixed = volume.members.iter().any(|member| member.is_bound() && !member.is_expandable());
-    if intent.mode == Mode::Ebs || (intent.mode == Mode::Auto && (fixed || intent.ebs.is_some())) {
+    let by_ebs = intent.mode == Mode::Ebs || (intent.mode == Mode::Auto && (fixed || intent.ebs.is_some()));
+    if by_ebs || volume.terms.whole_gib {
         intent.size = intent.size.map(|size| size.round_up(Size::GI));
     }
     Ok(intent)
@@ -140,6 +142,7 @@ fn decide_owner(
     volume: &Volume,
     policy: &Policy,
 ) -> Result<(), Refusal> {
+    terms::check(intent, volume)?;
     if volume.claims_only { Ok(()) } else { owner::decide(progress, intent, cluster, volume, policy) }
 }
 
@@ -250,10 +253,11 @@ impl Draft {
 /// The refusal that any growth of this volume would meet in this mode, whatever its size.
 pub fn obstacle(cluster: &Cluster, volume: &Volume, mode: Mode, policy: &Policy) -> Option<Refusal> {
     let sizes = volume.members.iter().flat_map(|member| [member.claim.requested, member.disk_size()]);
+    let larger = sizes.chain(volume.declared).max().unwrap_or_default().plus(Size::GI);
     let intent = Intent {
         cluster: cluster.id.clone(),
         volume: volume.name.clone(),
-        size: Some(sizes.chain(volume.declared).max().unwrap_or_default().plus(Size::GI)),
+        size: Some(if volume.terms.whole_gib { larger.round_up(Size::GI) } else { larger }),
         mode,
         claims_only: false,
         override_gitops: false,

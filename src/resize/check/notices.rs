@@ -25,7 +25,8 @@ pub fn about_size(progress: &mut Progress, request: &Request, intent: &Intent, v
         progress.notice(Notice::SizeRounded, message);
     }
     if resolved != intent.target() {
-        let message = format!("EBS counts whole GiB, so {resolved} becomes {}", intent.target().in_gi());
+        let who = if volume.terms.whole_gib { "the operator" } else { "EBS" };
+        let message = format!("{who} counts whole GiB, so {resolved} becomes {}", intent.target().in_gi());
         progress.notice(Notice::SizeRounded, message);
     }
 }

@@ -4,7 +4,8 @@ use super::Policy;
 use crate::resize::{
     cluster::{Cluster, Owner, Volume},
     next_apply::{forbids_owner_change, harm_of_changing},
-    owners::{Definition, Procedure},
+    objects::Instead,
+    owners::{Definition, Procedure, Requirement, SetsAre},
     plan::{Intent, Mode, OwnerStep, PauseAndReplace, Plan, Progress, Raise, Replace},
     reason::{Notice, Reason, Refusal},
     sources::Keeping,
@@ -57,7 +58,11 @@ pub fn decide(
             if definition.procedure == Procedure::ResourceOnly {
                 operator.delegate(progress, must_rise)?;
             } else if must_rise {
-                match (operator.reason_to_leave(), definition.procedure) {
+                let reason_to_leave = operator.reason_to_leave();
+                if reason_to_leave.is_none() {
+                    operator.check_precondition()?;
+                }
+                match (reason_to_leave, definition.procedure) {
                     (Some((notice, why)), _) => progress.notice(notice, why),
                     (None, Procedure::PauseAndReplace) => {
                         replace(
@@ -78,6 +83,13 @@ pub fn decide(
             {
                 let message = format!(
                     "{why}, and Headroom leaves both as they are; the operator deletes the pods if it is unpaused before they agree"
+                );
+                progress.notice(Notice::StatefulsetNotReplaced, message);
+            }
+            if definition.statefulsets == Some(SetsAre::Kept) && progress.owner.step.is_due() {
+                let message = format!(
+                    "{} leaves the old size in the StatefulSets of {id}, so a claim that is made later starts small",
+                    definition.operator
                 );
                 progress.notice(Notice::StatefulsetNotReplaced, message);
             }
@@ -148,6 +160,10 @@ impl Operator<'_> {
             format!("{id} declares no size for volume {}, so new replicas will start small", self.volume.name)
         } else if self.outgrows_requests() {
             self.fixed_class_notice()
+        } else if let Some(harm) =
+            step::harm_of_raising(self.definition, self.cluster, self.volume, self.intent.target())
+        {
+            format!("{id} keeps its old size, so new replicas will start small: {harm}")
         } else {
             return self
                 .held_elsewhere()
@@ -156,10 +172,27 @@ impl Operator<'_> {
         Some((Notice::OwnerLeftAlone, why))
     }
 
+    fn check_precondition(&self) -> Result<(), Refusal> {
+        let Some(because) = self.volume.terms.because(Instead::RefuseRaising) else { return Ok(()) };
+        let message = format!(
+            "{} cannot be raised as it stands: {because}; or set claims_only to grow just the claims",
+            self.intent.cluster
+        );
+        Err(Refusal::new(Reason::UnsafeForOwner, message).with("claimsOnlySafe", true))
+    }
+
     /// For an operator that must grow the claims itself.
     fn delegate(&self, progress: &mut Progress, must_rise: bool) -> Result<(), Refusal> {
         let (id, target) = (&self.intent.cluster, &self.intent.target());
         if self.outgrows_requests() {
+            if self.definition.requires == Some(Requirement::ExactCapacity) {
+                let message = format!(
+                    "{} stops reconciling {id} once a disk is larger than it says, and cannot grow a claim itself \
+                     on a class without allowVolumeExpansion; set that on the class",
+                    self.definition.operator
+                );
+                return Err(Refusal::new(Reason::UnsafeForOwner, message));
+            }
             progress.owner.keeps_requests = true;
             if must_rise {
                 progress.notice(Notice::OwnerLeftAlone, self.fixed_class_notice());

@@ -1,7 +1,7 @@
 //! Lists the steps of a new plan.
 
 use crate::resize::{
-    cluster::{Cluster, Member, Volume},
+    cluster::{Cluster, Member, Owner, Volume},
     plan::{ClaimState, OwnerStep, Plan, Step, StepKind, StepState},
     size::Size,
     step::Reached,
@@ -44,6 +44,9 @@ pub fn list(plan: &Plan, reached: Reached, cluster: &Cluster, volume: &Volume) -
             Some(format!("Replace StatefulSet {name} with one that declares {target}, keeping its pods"))
         }
         OwnerStep::Raise(_) | OwnerStep::Delegate(_) => Some(format!("Set {target} in {kind} {name}")),
+        OwnerStep::PauseAndReplace(_) if matches!(&cluster.owner, Owner::Operator(it, _) if it.cannot_pause) => {
+            Some(format!("Set {target} in {kind} {name}, and replace its StatefulSets keeping their pods"))
+        }
         OwnerStep::PauseAndReplace(_) => Some(format!(
             "Pause {kind} {name}, set {target}, replace its StatefulSets keeping their pods, and unpause"
         )),

@@ -25,6 +25,9 @@ pub struct StatefulSet {
     pub keep: bool,
     /// Still has the mark that keeps its operator from deleting it; see `deploy/helm/headroom/templates/guard.yaml`.
     pub awaits_operator: bool,
+    /// Its pod template has the annotation that `kubectl rollout restart` writes.
+    #[serde(skip)]
+    pub was_restarted: bool,
     pub finalizers: Vec<String>,
     /// `None` for the `OnDelete` strategy.
     pub partition: Option<u32>,

@@ -1,17 +1,19 @@
 //! The format of one owner definition.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::collections::BTreeMap;
 
 use serde::Deserialize;
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
-use super::path::{Path, scalar};
+use super::{
+    exception::{Condition, ExceptionRule},
+    path::{Path, scalar},
+};
 use crate::resize::{
     names::ClusterRef,
-    objects::{Labels, Meta, Resource, Slot},
+    objects::{Labels, Resource},
     pattern::{Pattern, is_label},
-    size::Size,
 };
 
 /// How to find and resize the clusters of one kind of operator's resource.
@@ -33,13 +35,32 @@ pub struct Definition {
     /// Labels, as `key` or `key=value`, that mark an object as this operator's even where `labels` do not match.
     #[serde(default)]
     pub marked_by: Vec<String>,
+    /// Kinds, as `Kind.group`, whose labels its claims have too, and which then do not hold their size.
+    #[serde(default)]
+    pub supersedes: Vec<String>,
     pub volumes: Vec<Spanned<VolumeDefinition>>,
     /// A list of the ordinals in use, for an operator without StatefulSets.
     pub ordinals: Option<Path>,
     #[serde(default)]
     pub set_aside: SetAside,
     pub pause: Option<Pause>,
+    /// In place of `pause`: it has no such switch, and only fails while a set differs from the resource.
+    #[serde(default)]
+    pub cannot_pause: bool,
     pub requires: Option<Requirement>,
+    #[serde(default)]
+    pub exceptions: Vec<ExceptionRule>,
+    /// It rounds a size up to whole GiB before it compares.
+    #[serde(default)]
+    pub whole_gib: bool,
+    /// `None` where it has none, or the file does not say.
+    pub statefulsets: Option<SetsAre>,
+    /// While one of these holds, it is still at work on a resize.
+    #[serde(default)]
+    pub busy_while: Vec<Condition>,
+    /// It copies the resource's annotations into the pod template, so writing one restarts the pods.
+    #[serde(default)]
+    pub annotates_pods: bool,
     #[serde(default)]
     pub restarts_pods: bool,
     /// Completes "When the size is raised there, …".
@@ -70,6 +91,21 @@ pub enum Requirement {
     ASmallerClaim,
     /// No claim requests more than the new size.
     NoLargerClaim,
+    /// It goes by capacities, those of unused claims too. Some must be below the new size, and all must
+    /// come to equal it.
+    ExactCapacity,
+}
+
+/// What an operator does with its StatefulSets when the size in its resource rises.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SetsAre {
+    /// It deletes each with its pods orphaned, and creates it with the new size.
+    Replaced,
+    /// The same, but from the resource alone, so what others have put in the pod template is lost.
+    Rebuilt,
+    /// They keep the old size.
+    Kept,
 }
 
 #[derive(Clone, Debug, Deserialize)]
@@ -80,6 +116,13 @@ pub struct VolumeDefinition {
     pub size: Vec<Path>,
     /// The size that the operator assumes where the resource has none.
     pub default_size: Option<String>,
+    /// Where the resource can set a ceiling for it.
+    pub limit: Option<Path>,
+    /// Where the resource says how many replicas use it, for an operator without StatefulSets.
+    pub replicas: Option<Path>,
+    /// While one of these holds, the operator does not read this size, and there is no such volume.
+    #[serde(default)]
+    pub ignored_when: Vec<Condition>,
     /// The names of its claims.
     pub claims: Option<Pattern>,
     /// The labels of its claims.
@@ -181,8 +224,19 @@ impl Definition {
         ClusterRef::new(namespace, name, &self.kind, &self.group)
     }
 
+    /// An operator that cannot pause leaves a set of another size alone, so it always counts as paused.
     pub fn is_paused(&self, resource: &Resource) -> bool {
-        self.pause.as_ref().is_some_and(|pause| resource.flag.as_ref() == Some(&pause.value))
+        self.cannot_pause
+            || self.pause.as_ref().is_some_and(|pause| resource.flag.as_ref() == Some(&pause.value))
+    }
+
+    pub fn replaces_sets(&self) -> bool {
+        matches!(self.statefulsets, Some(SetsAre::Replaced | SetsAre::Rebuilt))
+    }
+
+    pub fn supersedes(&self, group: &str, kind: &str) -> bool {
+        let mut kinds = self.supersedes.iter().filter_map(|it| it.split_once('.'));
+        kinds.any(|(its_kind, its_group)| its_group == group && its_kind.eq_ignore_ascii_case(kind))
     }
 
     /// A pause does not end a reconcile that is under way, so it must be known what that one does.
@@ -221,7 +275,7 @@ impl Definition {
     }
 
     /// The name of the resource that these labels point to.
-    pub(super) fn named_by<'l>(&self, labels: &'l Labels) -> Option<&'l str> {
+    pub fn named_by<'l>(&self, labels: &'l Labels) -> Option<&'l str> {
         let mut name = None;
         for (key, pattern) in &self.labels {
             match pattern.capture(labels.get(key)?)? {
@@ -230,145 +284,5 @@ impl Definition {
             }
         }
         name
-    }
-
-    /// Reads one of its resources.
-    pub fn read(&self, meta: Meta, object: &Value) -> Resource {
-        let mut slots = Vec::<Slot>::new();
-        for Spanned { value: volume, .. } in &self.volumes {
-            let declared = volume
-                .size
-                .iter()
-                .flat_map(|path| path.find(object))
-                .map(|(field, bindings)| (Some(Arc::new(field)), bindings));
-            let assumed = volume.default_size.iter().map(|_| (None, BTreeMap::new()));
-            for (field, mut bindings) in declared.chain(assumed) {
-                bindings.insert("name".into(), meta.name.clone());
-                let Some(name) = volume.name.bind(&bindings).literal() else { continue };
-                if slots.iter().all(|slot| slot.name != name) {
-                    let text = field
-                        .as_ref()
-                        .map_or_else(|| volume.default_size.clone(), |field| scalar(&field.value));
-                    slots.push(Slot {
-                        name,
-                        declared: text.as_deref().and_then(Size::from_quantity),
-                        field,
-                        claims_only: volume.claims_only,
-                        claims: volume.claims.as_ref().map(|pattern| pattern.bind(&bindings)),
-                        labels: volume
-                            .labels
-                            .iter()
-                            .map(|(key, pattern)| (key.clone(), pattern.bind(&bindings)))
-                            .collect(),
-                    });
-                }
-            }
-        }
-        let parent = self
-            .pause
-            .as_ref()
-            .and_then(|pause| pause.parent.iter().try_fold(object, |value, key| value.get(key)));
-        let ordinals = self.ordinals.as_ref().and_then(|path| path.find(object).pop());
-        Resource {
-            meta,
-            slots,
-            flag: parent.zip(self.pause.as_ref()).and_then(|(parent, pause)| parent.get(&pause.key)).cloned(),
-            has_flag_parent: parent.is_some_and(Value::is_object),
-            ordinals: ordinals.and_then(|(field, _)| serde_json::from_value(field.value).ok()),
-        }
-    }
-
-    /// Finds what the types cannot: settings that contradict each other or could never match.
-    pub(super) fn validate(&self) -> Result<(), String> {
-        let group_part =
-            |part: &str| !part.is_empty() && part.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-'));
-        if !self.group.contains('.') || !self.group.split('.').all(group_part) {
-            return Err(format!(
-                "group {:?} is not an API group such as db.example.com; leave out the version",
-                self.group
-            ));
-        }
-        if self.kind.is_empty() || !self.kind.chars().all(|c| c.is_ascii_alphanumeric()) {
-            return Err(format!("kind {:?} is not a kind such as Database", self.kind));
-        }
-        if (self.procedure == Procedure::PauseAndReplace) != self.pause.is_some() {
-            return Err("pause and the procedure pause-and-replace need each other".into());
-        }
-        if self.requires.is_some() && self.procedure != Procedure::ResourceOnly {
-            return Err("requires applies only to the procedure resource-only".into());
-        }
-        let mut variables = self.labels.values().flat_map(Pattern::variables).peekable();
-        if !self.labels.is_empty()
-            && (variables.peek().is_none() || variables.any(|variable| variable != "name"))
-        {
-            return Err("labels must hold {name} somewhere, and no other variable".into());
-        }
-        if self.labels.values().any(|pattern| pattern.variables().count() > 1) {
-            return Err("a label can hold {name} only once".into());
-        }
-        // A label that no object can have would leave the operator's StatefulSets looking unmanaged.
-        let keys =
-            self.labels.keys().chain(self.volumes.iter().flat_map(|volume| volume.value.labels.keys()));
-        let keys = keys.chain(self.set_aside.annotations.keys()).chain(&self.set_aside.label_differs);
-        let marks = self.marked_by.iter().flat_map(|mark| mark.splitn(2, '='));
-        if let Some(odd) = keys.map(String::as_str).chain(marks).find(|text| !is_label(text)) {
-            return Err(format!("{odd:?} cannot be part of a label"));
-        }
-        if self.set_aside.without_statefulset
-            && self.volumes.iter().all(|volume| volume.value.claims.is_none())
-        {
-            return Err("set_aside.without_statefulset needs a volume with claims".into());
-        }
-        if self.volumes.is_empty() {
-            return Err("volumes is empty".into());
-        }
-        Ok(())
-    }
-
-    /// The same for its volumes, with the line of the one at fault.
-    pub(super) fn validate_volumes(&self) -> Result<(), (u64, String)> {
-        for (index, Spanned { value: volume, referenced, .. }) in self.volumes.iter().enumerate() {
-            if self.volumes.iter().take(index).any(|earlier| earlier.value.name == volume.name) {
-                return Err((referenced.line(), "two volumes have the same name".into()));
-            }
-            volume.validate(self.volumes.len() > 1).map_err(|cause| (referenced.line(), cause))?;
-        }
-        Ok(())
-    }
-}
-
-impl VolumeDefinition {
-    fn validate(&self, has_siblings: bool) -> Result<(), String> {
-        if self.size.is_empty() {
-            return Err("a volume's size needs at least one path".into());
-        }
-        if let Some(text) = self.default_size.as_ref().filter(|text| Size::from_quantity(text).is_none()) {
-            return Err(format!("default_size {text:?} is not a Kubernetes quantity such as 8Gi"));
-        }
-        let any = self.name.variables().map(|variable| (variable.to_owned(), "x".to_owned())).collect();
-        if self.name.bind(&any).literal().is_none_or(|name| name.is_empty()) {
-            return Err("a volume's name cannot be empty or hold * or {number}".into());
-        }
-        let patterns = std::iter::once(&self.name).chain(&self.claims).chain(self.labels.values());
-        for variable in patterns.flat_map(Pattern::variables).filter(|&variable| variable != "name") {
-            if !self.size.iter().all(|path| path.variables().any(|bound| bound == variable)) {
-                return Err(format!("{{{variable}}} is not set by every size path of its volume"));
-            }
-        }
-        if let Some(unused) = self
-            .size
-            .iter()
-            .flat_map(Path::variables)
-            .find(|&bound| self.name.variables().all(|used| used != bound))
-        {
-            return Err(format!("the volume's name must hold {{{unused}}}, or its items would share a name"));
-        }
-        let one_of_several = has_siblings || self.size.iter().any(|path| path.variables().next().is_some());
-        if one_of_several && self.claims.is_none() && self.labels.is_empty() {
-            return Err(
-                "with several volumes, each needs claims or labels to tell its claims from the others".into(),
-            );
-        }
-        Ok(())
     }
 }

@@ -2,9 +2,12 @@
 //! resizes them. The built-in ones are in the format that `--owners` takes.
 
 mod definition;
+mod exception;
 mod path;
+mod read;
 #[cfg(test)]
 mod tests;
+mod validate;
 
 use std::sync::Arc;
 
@@ -13,7 +16,7 @@ use serde_json::Value;
 use serde_saphyr::Spanned;
 
 pub use self::{
-    definition::{Definition, Procedure, Requirement},
+    definition::{Definition, Procedure, Requirement, SetsAre},
     path::scalar,
 };
 use super::{

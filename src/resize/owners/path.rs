@@ -113,6 +113,15 @@ impl Path {
             .map(|(value, at, bindings)| (Field { value: value.clone(), ..at }, bindings))
             .collect()
     }
+
+    /// The places that the path reaches in the list items that `within` has picked.
+    pub fn find_within(&self, resource: &Value, within: &Bindings) -> Vec<Field> {
+        let agrees = |bindings: &Bindings| {
+            bindings.iter().all(|(variable, value)| within.get(variable).is_none_or(|picked| picked == value))
+        };
+        let found = self.find(resource).into_iter();
+        found.filter(|(_, bindings)| agrees(bindings)).map(|(field, _)| field).collect()
+    }
 }
 
 /// A string or a number, as text.

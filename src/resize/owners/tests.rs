@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::resize::size::Size;
+use crate::resize::{objects::Instead, size::Size};
 
 const VALKEY: &str = r#"owners:
   - group: cache.example.com
@@ -39,10 +39,18 @@ fn a_mistake_is_reported_with_its_line_and_its_cause() {
         ("claims-then-resource", "pause-and-replace", 2, "need each other"),
         (
             "    labels:",
-            "    requires: no-larger-claim\n    labels:",
+            "    requires: a-smaller-claim\n    labels:",
             2,
             "only to the procedure resource-only",
         ),
+        ("    labels:", "    cannot_pause: true\n    labels:", 2, "need each other"),
+        ("claims-then-resource", "claims-only\n    statefulsets: kept", 2, "apply only to"),
+        ("claims-then-resource", "resource-only\n    annotates_pods: true", 2, "applies only to"),
+        ("    labels:", "    supersedes: [Redis]\n    labels:", 2, "not a kind such as"),
+        ("    labels:", "    exceptions: [{then: refuse}]\n    labels:", 2, "needs because"),
+        ("    labels:", "    exceptions: [{then: stop}]\n    labels:", 5, "refuse-raising"),
+        ("    labels:", "    busy_while: [{is: true}]\n    labels:", 5, "exactly one of"),
+        ("    labels:", "    busy_while: [{field: a, is: [b]}]\n    labels:", 5, "must be a string"),
         (
             "    labels:",
             "    pause: {field: spec.a, label: b, value: true}\n    labels:",
@@ -141,6 +149,78 @@ fn labels_come_before_references_and_references_before_marks() {
     assert_eq!(home(&owners, &[spilo], &[]).unwrap(), "postgresql/");
     assert_eq!(home(&owners, &[("application", "shop"), ("cluster-name", "a")], &[]), None);
     assert_eq!(home(&owners, &[("alertmanager", "a"), ("app.kubernetes.io/instance", "b")], &[]), None);
+}
+
+#[test]
+fn the_plain_statefulsets_of_helm_charts_are_no_operators() {
+    let owners = Owners::load(None).unwrap();
+    for chart in
+        ["mariadb", "redis", "mongodb", "minio", "opensearch", "clickhouse", "kafka", "loki", "vmstorage"]
+    {
+        let marks = [("app.kubernetes.io/name", chart), ("app.kubernetes.io/instance", "a"), ("app", "a")];
+        assert_eq!(home(&owners, &marks, &[]), None, "{chart}");
+    }
+}
+
+/// What applies to each volume of a built-in owner's resource.
+fn exceptions(kind: &str, resource: &Value) -> Vec<Option<Instead>> {
+    let owners = Owners::load(None).unwrap();
+    let (_, definition) = owners.iter().find(|(_, it)| it.kind == kind).unwrap();
+    let slots = definition.read(Meta::default(), resource).slots;
+    slots.into_iter().map(|slot| slot.terms.exception.map(|it| it.then)).collect()
+}
+
+#[test]
+fn clickhouse_is_judged_by_each_templates_own_provisioner() {
+    use Instead::*;
+    let template = |name, provisioner: Option<&str>| json!({"name": name, "provisioner": provisioner, "spec": {"resources": {"requests": {"storage": "1Gi"}}}});
+    let templates =
+        [template("a", Some("Operator")), template("b", Some("StatefulSet")), template("c", None)];
+    let cleanup = |pvc| json!({"cleanup": {"reconcileFailedObjects": {"pvc": pvc}}});
+    let (grown, refused) = (Some(ClaimsOnly), Some(Refuse));
+    for (mut resource, expected) in [
+        (json!({}), [None, grown, grown]),
+        (
+            json!({"spec": {"defaults": {"storageManagement": {"provisioner": "Operator"}}}}),
+            [None, grown, None],
+        ),
+        (json!({"spec": {"restart": "RollingUpdate"}}), [grown; 3]),
+        (json!({"spec": {"reconcile": cleanup("Delete")}}), [None, refused, refused]),
+        (
+            json!({"spec": {"reconcile": cleanup("Retain"), "reconciling": cleanup("Delete")}}),
+            [None, refused, refused],
+        ),
+        (json!({"spec": {"useTemplates": []}}), [None, grown, grown]),
+        (json!({"spec": {"useTemplates": [{"name": "x"}]}}), [None, refused, refused]),
+        (json!({"status": {"usedTemplates": [{"name": "x"}]}}), [None, refused, refused]),
+        (
+            json!({"spec": {"useTemplates": [{"name": "x"}], "reconcile": cleanup("Retain")}}),
+            [None, grown, grown],
+        ),
+    ] {
+        resource["spec"]["templates"] = json!({"volumeClaimTemplates": templates});
+        assert_eq!(exceptions("ClickHouseInstallation", &resource), expected, "{resource}");
+    }
+}
+
+#[test]
+fn perconas_newer_switches_overrule_the_older_ones() {
+    use Instead::*;
+    let volume = json!({"persistentVolumeClaim": {"resources": {"requests": {"storage": "1Gi"}}}});
+    for (mut spec, expected) in [
+        (json!({}), Some(Refuse)),
+        (json!({"enableVolumeExpansion": true}), None),
+        (json!({"enableVolumeExpansion": true, "storageScaling": {}}), Some(Refuse)),
+        (json!({"enableExternalVolumeAutoscaling": true}), Some(ClaimsOnly)),
+        (
+            json!({"enableExternalVolumeAutoscaling": true, "storageScaling": {"enableVolumeScaling": true}}),
+            None,
+        ),
+        (json!({"storageScaling": {"enableExternalAutoscaling": true}}), Some(ClaimsOnly)),
+    ] {
+        spec["replsets"] = json!([{"name": "rs0", "volumeSpec": volume}]);
+        assert_eq!(exceptions("PerconaServerMongoDB", &json!({"spec": spec})), [expected], "{spec}");
+    }
 }
 
 #[test]

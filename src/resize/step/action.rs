@@ -242,6 +242,9 @@ impl Action {
             Self::RestoreRevision { .. } => "restore the currentRevision of",
             Self::EraseCopy(_) => "erase the saved StatefulSet from",
             Self::Raise(_) => "raise the size in",
+            Self::Pause(patch) | Self::Unpause(patch) if patch.definition.cannot_pause => {
+                "change the size in"
+            }
             Self::Pause(_) => "pause and raise",
             Self::Unpause(_) => "unpause",
             Self::FenceSet { .. } | Self::FenceClaim { .. } | Self::FenceResource { .. } => "annotate",

@@ -14,6 +14,7 @@ mod gap;
 mod kept;
 mod memory;
 mod obligations;
+mod operator;
 mod owner;
 mod pause;
 mod raise;
@@ -34,7 +35,7 @@ pub use self::{
     fresh::{Fresh, FreshRead},
     memory::Memory,
     pause::disagreement,
-    raise::{Hazard, raise, unsafe_for_operator},
+    raise::{Hazard, harm_of_raising, raise, unsafe_for_operator},
     replace::{obstacle, recipe},
     report::{close, wait},
 };
@@ -165,11 +166,13 @@ impl Decision<'_> {
             self.require_fresh_read()?;
             self.progress.error = Some(failure.clone());
         }
+        self.fail_if_growth_is_forbidden(volume, survey.reached)?;
         if self.plan.cancel.is_some() || self.progress.error.is_some() || seen.frozen {
             return self.wind_down(cluster, volume, survey);
         }
 
-        report::steps(&mut self.progress, survey.reached, self.now);
+        let operators_part = self.operators_part(cluster, volume);
+        report::steps(&mut self.progress, survey.reached, operators_part.is_some(), self.now);
         let mut waits = self.send(survey.actions)?;
         let owner = &self.progress.owner;
         // A failed resize must never leave a declared size that is untrue, so the disks come first.
@@ -185,7 +188,8 @@ impl Decision<'_> {
         self.report_revert(volume)?;
 
         waits.extend(survey.waits);
-        if let Some(wait) = most_pressing(waits) {
+        let operators_part = operators_part.filter(|_| survey.reached == Reached::Settled);
+        if let Some(wait) = most_pressing(waits).or(operators_part) {
             return Break(Outcome::Wait(wait));
         }
         if survey.reached != Reached::Settled || !self.progress.owner.is_finished() {

@@ -162,7 +162,10 @@ impl Decision<'_> {
         fences.extend(
             fenced.map(|claim| (claim.meta.clone(), Action::FenceClaim { claim: claim.clone(), on })),
         );
-        if let Owner::Operator(definition, resource) = &cluster.owner {
+        // Where the annotation would restart the pods, a raise may land late. The claims have grown by then.
+        if let Owner::Operator(definition, resource) = &cluster.owner
+            && !definition.annotates_pods
+        {
             let (definition, resource) = (definition.clone(), resource.clone());
             fences.push((resource.meta.clone(), Action::FenceResource { definition, resource, on }));
         }

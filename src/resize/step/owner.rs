@@ -2,12 +2,12 @@
 
 use std::ops::ControlFlow::Continue;
 
-use super::{Decision, Flow};
+use super::{Decision, Flow, Reached};
 use crate::resize::{
     cluster::{Cluster, Owner, Volume},
     next_apply::{forbids_owner_change, harm_of_changing},
     plan::{OwnerStep, Replace},
-    reason::Notice,
+    reason::{Failure, Notice},
 };
 
 impl Decision<'_> {
@@ -44,10 +44,22 @@ impl Decision<'_> {
         self.delete_set(cluster, workload, template)
     }
 
-    /// Intake has asked this too, but a new owner or source can appear while the disks grow.
+    /// Intake has asked this too, but a new owner, source or setting can appear while the disks grow.
     pub(super) fn why_owner_must_stay(&self, cluster: &Cluster, volume: &Volume) -> Option<String> {
         let managed = cluster.stranger.as_ref().map(|it| format!("it is now managed by {}", it.description));
-        managed.or_else(|| forbids_owner_change(cluster, volume, &self.plan.intent))
+        let exception = volume.terms.exception.as_ref().map(|it| it.because.to_string());
+        managed.or(exception).or_else(|| forbids_owner_change(cluster, volume, &self.plan.intent))
+    }
+
+    /// Intake has asked this too, but the resource can change before every claim has been asked to grow.
+    pub(super) fn fail_if_growth_is_forbidden(&mut self, volume: &Volume, reached: Reached) -> Flow {
+        let goes_on = self.plan.cancel.is_none() && self.progress.error.is_none();
+        let has_more_to_ask = self.plan.intent.size.is_some() && reached < Reached::Asked;
+        if let Some(because) = volume.terms.forbids_growth().filter(|_| goes_on && has_more_to_ask) {
+            self.require_fresh_read()?;
+            self.progress.fail(Failure::UnsafeForOwner, because);
+        }
+        Continue(())
     }
 
     pub(super) fn skip_owner(&mut self, cause: &str) -> Flow {

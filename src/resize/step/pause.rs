@@ -1,5 +1,8 @@
 //! Pause and replace, for an operator that deletes a StatefulSet whose size differs from its resource's.
 //! The operator must never run unpaused while the two disagree.
+//!
+//! One that cannot pause, and only fails while they disagree, goes through the same states as a
+//! resource that someone had paused before the plan.
 
 use std::{ops::ControlFlow::Continue, sync::Arc};
 
@@ -136,7 +139,7 @@ impl Decision<'_> {
             self.progress.owner.step.move_to(PauseAndReplace::Interrupted);
             if volume.declared.is_some_and(|declared| declared < target) {
                 self.note_revert(volume);
-            } else {
+            } else if !definition.cannot_pause {
                 let message = format!(
                     "someone unpaused {} or changed its size before StatefulSet {} was replaced; the operator deletes the pods of a set that differs from it",
                     cluster.id, workload.set.meta.name
@@ -150,7 +153,10 @@ impl Decision<'_> {
             Some(cause) => wait_for(
                 Blocker::OwnerConflict,
                 Pace::Retry,
-                format!("the operator stays paused until every shard is replaced, but {cause}"),
+                format!(
+                    "the operator {} until every shard is replaced, but {cause}",
+                    if definition.cannot_pause { "fails" } else { "stays paused" }
+                ),
             ),
             // A running operator would undo the switch to Retain, so for that it is paused again.
             None if !definition.is_paused(resource) && workload.set.deletes_claims => {
@@ -230,6 +236,10 @@ impl Decision<'_> {
             return Continue(true);
         }
         if keeps_flag {
+            if matches!(&cluster.owner, Owner::Operator(definition, _) if definition.cannot_pause) {
+                let message = format!("{why}, and its operator reconciles nothing until they agree");
+                self.progress.notice(Notice::StatefulsetNotReplaced, message);
+            }
             return Continue(false);
         }
         let way_out = match size_of_all {

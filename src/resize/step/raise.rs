@@ -6,7 +6,7 @@ use super::{Action, Decision, Flow, FreshRead, ResourcePatch, wait_for};
 use crate::resize::{
     cluster::{Cluster, Volume},
     objects::Resource,
-    owners::{Definition, Requirement},
+    owners::{Definition, Procedure, Requirement, SetsAre},
     reason::{Blocker, Failure, Pace},
     size::Size,
 };
@@ -25,7 +25,8 @@ pub fn raise(
         size: Some((volume.field.clone()?, target.to_string().into())),
         flag: definition.pause.as_ref().map(|pause| Some(pause.value.clone())),
     };
-    let action = if patch.flag.is_some() { Action::Pause } else { Action::Raise };
+    let action =
+        if definition.procedure == Procedure::PauseAndReplace { Action::Pause } else { Action::Raise };
     Some(action(read.vouch_for(patch)))
 }
 
@@ -37,7 +38,24 @@ pub struct Hazard {
     pub safe: Option<Size>,
 }
 
-/// For an operator that grows the claims itself.
+/// Why the resource is better left alone once the claims have grown, for an operator that tolerates that.
+pub fn harm_of_raising(
+    definition: &Definition,
+    cluster: &Cluster,
+    volume: &Volume,
+    target: Size,
+) -> Option<String> {
+    let restarted = cluster.templates(volume).find(|(workload, ..)| workload.set.was_restarted);
+    if let Some((workload, ..)) = restarted.filter(|_| definition.statefulsets == Some(SetsAre::Rebuilt)) {
+        return Some(format!(
+            "{} would make StatefulSet {} anew without the annotation that kubectl rollout restart left in it, which restarts its pods",
+            definition.operator, workload.set.meta.name
+        ));
+    }
+    definition.requires.and_then(|_| unsafe_for_operator(definition, volume, target)).map(|hazard| hazard.why)
+}
+
+/// For an operator that raises the claims' requests itself.
 pub fn unsafe_for_operator(definition: &Definition, volume: &Volume, target: Size) -> Option<Hazard> {
     let operator = &definition.operator;
     let must_rise = volume.declared.is_none_or(|declared| declared < target);
@@ -77,6 +95,26 @@ pub fn unsafe_for_operator(definition: &Definition, volume: &Volume, target: Siz
             );
             (size > target).then(|| sized(why, size))
         }
+        Requirement::ExactCapacity => {
+            if let Some(unused) = volume.members.iter().find(|member| !member.needed) {
+                let why = format!(
+                    "no replica uses claim {}, so its capacity cannot grow, and {operator} would never finish the resize; \
+                     ask again once a replica uses it",
+                    unused.name()
+                );
+                return Some(Hazard { why, safe: None });
+            }
+            let Some(smallest) = live().map(|member| member.claim.capacity).min() else {
+                let why = format!("no replica has a claim for {operator} to grow; ask again once one has");
+                return must_rise.then_some(Hazard { why, safe: None });
+            };
+            let largest = live().map(|member| member.claim.requested.max(member.claim.capacity)).max()?;
+            let why = format!(
+                "the claims have from {smallest} to {largest}, and {operator} gets stuck unless one of them grows and all end up equal"
+            );
+            let safe = largest.round_up(Size::GI).max(smallest.next_gi());
+            (largest > target || (must_rise && smallest >= target)).then(|| sized(why, safe))
+        }
     }
 }
 
@@ -113,7 +151,8 @@ impl Decision<'_> {
                 self.meet_obligations()?;
                 return wait_for(Blocker::QuotaExceeded, Pace::Retry, why);
             }
-        } else if let Some(cause) = must_stay {
+        } else if let Some(cause) = must_stay.or_else(|| harm_of_raising(definition, cluster, volume, target))
+        {
             return self.skip_owner(&cause);
         }
         let Some(action) = raise(definition, resource, volume, target, read) else {

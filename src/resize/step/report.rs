@@ -12,7 +12,9 @@ use crate::resize::{
 const SLOWEST_POLL: SignedDuration = SignedDuration::from_mins(30);
 
 /// Marks the steps that are behind the plan, and the one it is at.
-pub fn steps(progress: &mut Progress, reached: Reached, now: Timestamp) {
+pub fn steps(progress: &mut Progress, reached: Reached, awaits_operator: bool, now: Timestamp) {
+    // An operator that grows the claims itself does the rest of its part last.
+    let is_delegated = progress.owner.step.is_delegated();
     for step in
         progress.steps.iter_mut().filter(|step| matches!(step.state, StepState::Pending | StepState::Running))
     {
@@ -24,8 +26,8 @@ pub fn steps(progress: &mut Progress, reached: Reached, now: Timestamp) {
             StepKind::ModifyDisks => reached >= Reached::Modified,
             StepKind::GrowClaims => reached >= Reached::Asked,
             StepKind::AwaitDisks => reached >= Reached::DiskGrown,
-            StepKind::UpdateOwner => progress.owner.is_finished(),
-            StepKind::AwaitCapacity => reached == Reached::Settled,
+            StepKind::UpdateOwner => progress.owner.is_finished() && (is_delegated || !awaits_operator),
+            StepKind::AwaitCapacity => reached == Reached::Settled && !awaits_operator,
         };
         if !finished {
             break;

@@ -52,21 +52,17 @@
 {{- if include "headroom.onOpenShift" . }}
 # OpenShift asks for this of whoever creates an object that blocks its owner's deletion.
 - apiGroups: [monitoring.coreos.com]
-  resources: [prometheuses/finalizers, alertmanagers/finalizers]
+  resources: [prometheuses/finalizers, prometheusagents/finalizers, alertmanagers/finalizers, thanosrulers/finalizers]
+  verbs: [update]
+- apiGroups: [mongodbcommunity.mongodb.com]
+  resources: [mongodbcommunity/finalizers]
   verbs: [update]
 {{- end }}
 {{- end }}
-{{- $raised := dict
-  "acid.zalan.do" "postgresqls"
-  "postgresql.cnpg.io" "clusters"
-  "elasticsearch.k8s.elastic.co" "elasticsearches"
-  "rabbitmq.com" "rabbitmqclusters"
-  "kafka.strimzi.io" "kafkanodepools"
-  "monitoring.coreos.com" "prometheuses, alertmanagers" }}
-{{- range $group, $resources := $raised }}
-- apiGroups: [{{ $group }}]
-  resources: [{{ $resources }}]
-  verbs: [get, list, watch, patch]
+{{- range (.Files.Get "files/owners.yaml" | fromYaml).owners }}
+- apiGroups: [{{ .group }}]
+  resources: [{{ .resource }}]
+  verbs: [get, list, watch{{ if ne .procedure "claims-only" }}, patch{{ end }}]
 {{- end }}
 - apiGroups: [headroom.io]
   resources: [growthpolicies]
@@ -74,9 +70,6 @@
 - apiGroups: [headroom.io]
   resources: [growthpolicies/status]
   verbs: [patch]
-- apiGroups: [awx.ansible.com]
-  resources: [awxs]
-  verbs: [get, list, watch]
 {{- with .Values.rbac.extraRules }}
 {{ toYaml . }}
 {{- end }}

@@ -41,11 +41,12 @@ impl Blueprint {
         self
     }
 
-    fn spec(&self) -> Value {
+    /// All but its kind and its name.
+    fn body(&self) -> Value {
         let Self { replicas, size, .. } = self;
         let requests = json!({"requests": {"storage": size}});
         let claim = json!({"accessModes": ["ReadWriteOnce"], "resources": requests});
-        match self.operator {
+        let spec = match self.operator {
             Operator::Zalando => json!({
                 "teamId": "shop", "numberOfInstances": replicas, "postgresql": {"version": "17"}, "volume": {"size": size},
             }),
@@ -65,7 +66,12 @@ impl Blueprint {
                 json!({"replicas": replicas, "storage": {"volumeClaimTemplate": {"spec": claim}}})
             }
             Operator::Awx => json!({"postgres_storage_requirements": requests}),
-        }
+            Operator::Modelled(model) => {
+                let filled = model.resource.replace("SIZE", size).replace("REPLICAS", &replicas.to_string());
+                return serde_json::from_str(&filled).expect("a model's resource is JSON");
+            }
+        };
+        json!({"spec": spec})
     }
 }
 
@@ -76,8 +82,8 @@ impl From<Blueprint> for Value {
             "apiVersion": format!("{group}/{version}"),
             "kind": kind,
             "metadata": {"name": blueprint.name},
-            "spec": blueprint.spec(),
         });
+        merge(&mut resource, blueprint.body());
         blueprint.patches.into_iter().for_each(|patch| merge(&mut resource, patch));
         resource
     }

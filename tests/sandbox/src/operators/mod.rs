@@ -4,6 +4,8 @@
 //! where the real one would wait for its next periodic sync, so that no mistake goes unpunished.
 
 mod blueprint;
+mod modelled;
+pub mod models;
 mod pass;
 mod prometheus;
 mod running;
@@ -11,6 +13,7 @@ mod with_sets;
 mod without_sets;
 
 pub use blueprint::Blueprint;
+pub use modelled::Model;
 pub use running::Operated;
 use serde_json::{Value, json};
 
@@ -26,9 +29,12 @@ pub enum Operator {
     Prometheus,
     Alertmanager,
     Awx,
+    /// One of [`models`].
+    Modelled(&'static Model),
 }
 
 impl Operator {
+    /// Those that have a stand-in of their own.
     pub const ALL: [Self; 8] = [
         Self::Zalando,
         Self::CloudNativePg,
@@ -56,6 +62,7 @@ impl Operator {
             Self::Prometheus => ["monitoring.coreos.com", "v1", "Prometheus", "prometheuses"],
             Self::Alertmanager => ["monitoring.coreos.com", "v1", "Alertmanager", "alertmanagers"],
             Self::Awx => ["awx.ansible.com", "v1beta1", "AWX", "awxs"],
+            Self::Modelled(model) => model.names,
         }
     }
 
@@ -72,6 +79,11 @@ impl Operator {
         self.names()[3]
     }
 
+    /// Its plural with its group, since two groups can share a plural.
+    pub fn resource(self) -> String {
+        format!("{}.{}", self.plural(), self.group())
+    }
+
     /// Where a resource declares the size of its first volume.
     pub fn size_pointer(self) -> &'static str {
         match self {
@@ -83,6 +95,7 @@ impl Operator {
                 "/spec/storage/volumeClaimTemplate/spec/resources/requests/storage"
             }
             Self::Awx => "/spec/postgres_storage_requirements/requests/storage",
+            Self::Modelled(model) => model.size_pointer,
         }
     }
 
@@ -110,6 +123,10 @@ impl Operator {
                 "app.kubernetes.io/component": "database",
                 "app.kubernetes.io/managed-by": "awx-operator",
             }),
+            Self::Modelled(model) => {
+                let pairs = model.labels.split(',').filter_map(|label| label.split_once('='));
+                pairs.map(|(key, value)| (key, value.replace("NAME", name))).collect()
+            }
         }
     }
 

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, time::Duration};
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{Blueprint, Operator};
+use super::{Blueprint, Operator, modelled::Way};
 use crate::{
     Claim, Kubernetes, StatefulSet, bytes_at,
     kubernetes::{items, text},
@@ -69,7 +69,7 @@ impl<'a> Pass<'a> {
         blueprint: &'a Blueprint,
         memory: &'a mut Memory,
     ) -> kube::Result<Self> {
-        let path = kubernetes.path(blueprint.operator.plural(), &blueprint.name).await;
+        let path = kubernetes.path(&blueprint.operator.resource(), &blueprint.name).await;
         let of = |kind| members(kubernetes, blueprint, kind);
         loop {
             // On a loaded machine a pass could otherwise judge new sets by a resource of long ago.
@@ -101,6 +101,8 @@ impl<'a> Pass<'a> {
             Operator::Strimzi => self.strimzi().await,
             Operator::Prometheus | Operator::Alertmanager => self.prometheus().await,
             Operator::Awx => self.awx().await,
+            Operator::Modelled(model) if model.way == Way::LikePrometheus => self.prometheus().await,
+            Operator::Modelled(model) => self.modelled(model).await,
         }
     }
 
@@ -133,6 +135,7 @@ impl<'a> Pass<'a> {
             // It passes on its resource's owners and does not name the resource itself.
             Operator::Zalando => resource["metadata"]["ownerReferences"].clone(),
             Operator::Strimzi | Operator::Awx => Value::Null,
+            Operator::Modelled(model) if model.way == Way::OwnClaims => Value::Null,
             _ => json!([{
                 "apiVersion": resource["apiVersion"], "kind": resource["kind"], "name": self.blueprint.name,
                 "uid": resource["metadata"]["uid"], "controller": true, "blockOwnerDeletion": true,

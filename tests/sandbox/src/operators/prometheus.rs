@@ -14,12 +14,19 @@ const POLICY: &str = "persistentVolumeClaimRetentionPolicy";
 
 impl Pass<'_> {
     pub(super) async fn prometheus(&mut self) -> kube::Result<()> {
-        let stem = format!("{}-{}", self.blueprint.operator.kind().to_lowercase(), self.blueprint.name);
+        let (stem, template) = match self.blueprint.operator {
+            Operator::Modelled(model) => (model.set.to_owned(), model.templates.concat()),
+            operator => {
+                let stem = format!("{}-NAME", operator.kind().to_lowercase());
+                (stem.clone(), stem + "-db")
+            }
+        };
+        let [stem, template] = [stem, template].map(|text| text.replace("NAME", &self.blueprint.name));
         for shard in 0..self.count("shards") {
             let wanted = Wanted {
                 name: if shard == 0 { stem.clone() } else { format!("{stem}-shard-{shard}") },
                 replicas: self.count("replicas"),
-                templates: Vec::from_iter((self.size() > 0).then(|| (format!("{stem}-db"), self.size()))),
+                templates: Vec::from_iter((self.size() > 0).then(|| (template.clone(), self.size()))),
                 label: (self.blueprint.operator == Operator::Prometheus)
                     .then(|| ("operator.prometheus.io/shard", shard.to_string())),
             };

@@ -168,12 +168,12 @@ impl Operated {
     }
 
     pub async fn resource(&self) -> Value {
-        self.kubernetes.get(self.operator.plural(), &self.name).await
+        self.kubernetes.get(&self.operator.resource(), &self.name).await
     }
 
     /// A merge patch of the resource.
     pub async fn patch(&self, patch: Value) {
-        self.kubernetes.patch(self.operator.plural(), &self.name, patch).await;
+        self.kubernetes.patch(&self.operator.resource(), &self.name, patch).await;
     }
 
     /// The size of the resource's first volume, in bytes.

@@ -92,12 +92,12 @@ impl Pass<'_> {
         Ok(())
     }
 
-    async fn create_claim(&mut self, claim: Claim) -> kube::Result<()> {
+    pub(super) async fn create_claim(&mut self, claim: Claim) -> kube::Result<()> {
         let metadata = json!({"labels": self.labels(), "ownerReferences": self.owner_references()});
         self.write("POST", "pvc", "", claim.with(json!({"metadata": metadata})).into()).await
     }
 
-    async fn keep_pod(&mut self, name: &str, claims: &[String]) -> kube::Result<()> {
+    pub(super) async fn keep_pod(&mut self, name: &str, claims: &[String]) -> kube::Result<()> {
         self.wanted_pods += 1;
         if self.pods.iter().any(|pod| name_of(pod) == name) {
             return Ok(());
