@@ -9,6 +9,8 @@ mod auth;
 #[cfg(feature = "server")]
 mod backtest;
 #[cfg(feature = "server")]
+mod batch;
+#[cfg(feature = "server")]
 mod cli;
 #[cfg(feature = "server")]
 mod database_args;

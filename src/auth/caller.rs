@@ -45,8 +45,32 @@ impl Caller {
         if self.may(action, namespace).await? {
             return Ok(());
         }
-        Err(Denial::NotAllowed { user: self.name().to_owned(), action, namespace: namespace.to_owned() }
-            .into())
+        Err(self.deny(action, namespace))
+    }
+
+    fn deny(&self, action: Action, namespace: &str) -> Status {
+        tracing::info!(verb = action.verb(), resource = action.resource(), namespace, "denied");
+        Denial::NotAllowed { user: self.name().to_owned(), action, namespace: namespace.to_owned() }.into()
+    }
+
+    /// The error names the first namespace in which the caller lacks the right.
+    pub async fn require_in_each(&self, action: Action, namespaces: &[String]) -> Result<(), Status> {
+        match self.first_denied(action, namespaces).await? {
+            Some(namespace) => Err(self.deny(action, namespace)),
+            None => Ok(()),
+        }
+    }
+
+    pub async fn first_denied<'a>(
+        &self,
+        action: Action,
+        namespaces: &'a [String],
+    ) -> Result<Option<&'a String>, Status> {
+        if self.may(action, "").await? {
+            return Ok(None);
+        }
+        let allowed = self.filter(action, namespaces.iter().cloned().collect()).await?;
+        Ok(namespaces.iter().find(|namespace| !allowed.contains(*namespace)))
     }
 
     /// Those of `namespaces` in which the caller may act.

@@ -88,7 +88,9 @@ impl Rules {
         head.headers.remove(AUTHORIZATION);
         head.extensions.insert(caller);
 
-        let slot = self.limits.admit(account, storage_method(head.uri.path()) == Some("WatchPlan"))?;
+        let slot = self
+            .limits
+            .admit(account, matches!(storage_method(head.uri.path()), Some("WatchPlan" | "WatchBatch")))?;
         Ok((Request::from_parts(head, read_whole(body).await?), slot))
     }
 

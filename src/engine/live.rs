@@ -18,7 +18,7 @@ use crate::{
         ebs::{Change, Disk, DiskId, Fault},
         kinds::BuiltIn,
         mounts::PodController,
-        objects::StatefulSet,
+        objects::{AttributesClass, StatefulSet},
         plan::{Cancel, Intent, Plan, PlanId},
         step::{Action, Recipe, Sent},
         world::World,
@@ -66,6 +66,7 @@ impl outside::Kubernetes for Kubernetes {
     forward! {
         async fn controllers_named(namespace: &str, name: &str, kinds: &[BuiltIn]) -> FromKubernetes<Vec<PodController>>;
         async fn look(id: &ClusterRef, sets: &Sets, purpose: Purpose<'_>) -> FromKubernetes<Look>;
+        async fn attributes_class(name: &str) -> FromKubernetes<Option<AttributesClass>>;
         async fn send(action: &Action, terms: Terms<'_>) -> Sent;
         async fn announce(plan: &Plan, milestone: Milestone) -> ();
     }

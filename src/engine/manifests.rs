@@ -17,7 +17,6 @@ use crate::{
         plan::Mode,
         reason::{Reason, Refusal, plain},
         resolve,
-        typed::{Amount, Typed},
     },
     store::{RequestKey, Stored},
 };
@@ -32,34 +31,13 @@ pub enum Vetted {
     Needless(String),
 }
 
-/// Whether the same request can succeed later with nothing changed.
-pub fn is_passing(refusal: &Refusal) -> bool {
-    use Reason::*;
-    matches!(
-        refusal.reason,
-        PlanInProgress | PostgresUnavailable | KubernetesUnavailable | EbsUnavailable | CacheNotReady
-    )
-}
-
 impl<O: Outside> Intake<O> {
     /// A manifest has no way to set an option, so it gets none.
     fn request_for(&self, Wish { cluster, volume, size }: &Wish, user: &str) -> Request {
         Request {
-            namespace: cluster.namespace.clone(),
-            cluster: cluster.name.clone(),
-            kind: format!("{}.{}", cluster.kind, cluster.group),
-            volume: volume.clone(),
-            claim: String::new(),
-            size: Some(Typed::Absolute(Amount { size: *size, decimal: false })),
-            mode: self.mode.unwrap_or(Mode::Pvc),
-            ebs: None,
-            allow_large_growth: false,
-            claims_only: false,
-            replace: false,
-            override_gitops: false,
-            override_source: false,
             requested_by: plain(user),
             reason: format!("the applied manifest asks for {size}"),
+            ..Request::exact(cluster, volume, Some(*size), self.mode.unwrap_or(Mode::Pvc))
         }
     }
 
@@ -82,7 +60,7 @@ impl<O: Outside> Intake<O> {
             Some(Err(no)) if no.reason == Reason::ShrinkNotSupported => {
                 return Ok(Vetted::Needless(no.message));
             }
-            Some(Err(refusal)) if !is_passing(&refusal) => return Err(refusal),
+            Some(Err(refusal)) if !refusal.reason.is_passing() => return Err(refusal),
             Some(Err(refusal)) => refusal.reason.to_string(),
             None => "no answer in time".to_owned(),
         };

@@ -14,7 +14,7 @@ use crate::{
         ebs::{Change, Disk, DiskId, Fault},
         kinds::BuiltIn,
         mounts::PodController,
-        objects::StatefulSet,
+        objects::{AttributesClass, StatefulSet},
         plan::{Cancel, Intent, Plan, PlanId},
         step::{self, Action, Recipe, Sent},
         world::World,
@@ -68,6 +68,7 @@ pub trait Kubernetes {
         kinds: &[BuiltIn],
     ) -> FromKubernetes<Vec<PodController>>;
     async fn look(&self, id: &ClusterRef, sets: &Sets, purpose: Purpose<'_>) -> FromKubernetes<Look>;
+    async fn attributes_class(&self, name: &str) -> FromKubernetes<Option<AttributesClass>>;
     async fn limits(&self, namespace: &str) -> FromKubernetes<Budget>;
     async fn count_claims(&self, cluster: &Cluster, budget: Budget) -> FromKubernetes<Budget>;
     async fn send(&self, action: &Action, terms: Terms<'_>) -> Sent;

@@ -11,7 +11,6 @@ use super::{
 use crate::{
     engine::{
         intake::{self, Attempt, Halt, Intake, Prepared},
-        manifests::is_passing,
         outside::{Outside, read_budget},
     },
     notify::Condition,
@@ -19,7 +18,6 @@ use crate::{
         check::Request,
         plan::{ClaimProgress, Plan, PlanId},
         reason::{Reason, Refusal},
-        typed::{Amount, Typed},
     },
     store::Grant,
 };
@@ -37,7 +35,7 @@ pub async fn grow<O: Outside>(intake: &Intake<O>, case: Case<'_>, facts: Facts<'
         }
         Err(Halt::Refused(refusal)) if refusal.reason == Reason::PlanInProgress => {}
         Err(Halt::Refused(refusal)) => {
-            let (reason, is_passing) = (refusal.reason, is_passing(&refusal));
+            let (reason, is_passing) = (refusal.reason, refusal.reason.is_passing());
             tracing::warn!(cluster = %case.cluster.id, %reason, %refusal, "a policy cannot grow a volume");
             let state = if is_passing { State::Due } else { State::Refused };
             outlook.set(state, format!("Growth is due, and was refused with {reason}: {refusal}."));
@@ -64,25 +62,9 @@ async fn try_to_grow<O: Outside>(
     let Some(next) = outlook.next.filter(|_| outlook.state == State::Due) else { return Ok(None) };
 
     let request = Request {
-        namespace: id.namespace.clone(),
-        cluster: id.name.clone(),
-        kind: if id.is_set() || id.is_claim() {
-            id.kind.clone()
-        } else {
-            format!("{}.{}", id.kind, id.group)
-        },
-        volume: case.volume.name.clone(),
-        claim: String::new(),
-        size: Some(Typed::Absolute(Amount { size: next.to, decimal: false })),
-        mode,
-        ebs: None,
-        allow_large_growth: false,
-        claims_only: false,
-        replace: false,
-        override_gitops: false,
-        override_source: false,
         requested_by: outlook.policy.to_string(),
         reason: outlook.message.clone(),
+        ..Request::exact(id, &case.volume.name, Some(next.to), mode)
     };
     let attempt = Attempt { validate_only: false, claims_from_cache: false };
     let Prepared::New(mut new) = intake.prepare(&request, attempt).await? else { return Ok(None) };

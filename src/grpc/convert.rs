@@ -6,6 +6,7 @@ use crate::{
     proto,
     resize::{
         cluster::{Cluster, Volume},
+        ebs::Prices,
         plan::{ClaimProgress, ClaimState, Mode, PlanId, State, Step, StepState},
         reason::{Message, Refusal},
     },
@@ -29,11 +30,19 @@ pub fn time(time: Timestamp) -> prost_types::Timestamp {
     prost_types::Timestamp { seconds: time.as_second(), nanos: time.subsec_microsecond() * 1000 }
 }
 
-fn count(count: u32) -> i32 {
+pub fn count(count: u32) -> i32 {
     count.try_into().unwrap_or(i32::MAX)
 }
 
-fn message<R: ToString>(message: &Message<R>) -> proto::Explanation {
+pub fn cost(usd: f64, prices: &Prices) -> proto::CostEstimate {
+    proto::CostEstimate {
+        added_monthly_usd: (usd * 100.0).round() / 100.0,
+        price_region: prices.region.clone(),
+        price_date: prices.date.clone(),
+    }
+}
+
+pub fn message<R: ToString>(message: &Message<R>) -> proto::Explanation {
     proto::Explanation { reason: message.reason.to_string(), message: message.message.clone() }
 }
 
@@ -65,6 +74,14 @@ pub fn plan(stored: &Stored) -> proto::Plan {
         last_time: Some(time(entry.last_time)),
         count: count(entry.count),
     });
+    let priced = |usd: Option<f64>| {
+        let (added_monthly_usd, cost) = usd.zip(progress.cost.as_ref())?;
+        Some(proto::CostEstimate {
+            added_monthly_usd,
+            price_region: cost.region.clone(),
+            price_date: cost.date.clone(),
+        })
+    };
     proto::Plan {
         id: plan.id.to_string(),
         namespace: cluster.namespace.clone(),
@@ -93,11 +110,11 @@ pub fn plan(stored: &Stored) -> proto::Plan {
             iops: ebs.iops.map_or(0, count),
             throughput: ebs.throughput.map_or(0, count),
         }),
-        cost: progress.cost.as_ref().map(|cost| proto::CostEstimate {
-            added_monthly_usd: cost.added_monthly_usd,
-            price_region: cost.region.clone(),
-            price_date: cost.date.clone(),
-        }),
+        cost: priced(progress.cost.as_ref().map(|cost| cost.added_monthly_usd)),
+        attributes_class: intent.attributes_class.clone().unwrap_or_default(),
+        overrides: plan.overrides().map(String::from).collect(),
+        grown_bytes: plan.grown().bytes(),
+        incurred_cost: priced(plan.incurred_usd()),
     }
 }
 

@@ -25,12 +25,7 @@ impl Service {
         let size = page::size(std::mem::take(&mut request.page_size))?;
         let token = std::mem::take(&mut request.page_token);
         let query = Query::of(&request);
-        let after = query.position(&token)?.map(|[namespace, name, kind, group]| ClusterRef {
-            namespace,
-            name,
-            kind,
-            group,
-        });
+        let after = query.position(&token)?.map(page::cluster);
         let namespace = parse::namespace(&request.namespace)?;
         let selector: Selector = parse::line("label_selector", &request.label_selector, 1024)?.parse()?;
         self.intake.require_cache()?;

@@ -34,11 +34,7 @@ fn growth(outlook: &Outlook, prices: &Prices) -> proto::Growth {
         next: outlook.next.map(|next| proto::NextGrowth {
             target_bytes: next.to.bytes(),
             expected_time: Some(time(next.at)),
-            cost: next.added_monthly_usd.map(|usd| proto::CostEstimate {
-                added_monthly_usd: (usd * 100.0).round() / 100.0,
-                price_region: prices.region.clone(),
-                price_date: prices.date.clone(),
-            }),
+            cost: next.added_monthly_usd.map(|usd| super::convert::cost(usd, prices)),
         }),
         warnings: outlook
             .warnings

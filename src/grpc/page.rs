@@ -1,11 +1,13 @@
 //! Page sizes and tokens. A token says where to go on and for which query; it grants nothing.
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use jiff::Timestamp;
 use prost::Message;
 use sha2::{Digest, Sha256};
+use uuid::Uuid;
 
 use super::parse::invalid;
-use crate::resize::reason::Refusal;
+use crate::resize::{cluster::ClusterRef, reason::Refusal};
 
 #[derive(Clone, PartialEq, Message)]
 struct Token {
@@ -59,4 +61,26 @@ impl Query {
 
 pub fn bad_token() -> Refusal {
     invalid("page_token", "is not one that this service gave out; start again without it")
+}
+
+/// The position in a listing that has the newest first.
+pub fn time_and_id([time, id]: [String; 2]) -> Result<(Timestamp, Uuid), Refusal> {
+    let position = time.parse().ok().zip(id.parse().ok());
+    position.filter(|&(time, _)| time > Timestamp::UNIX_EPOCH).ok_or_else(bad_token)
+}
+
+/// The position in a listing of clusters by name.
+pub fn cluster([namespace, name, kind, group]: [String; 4]) -> ClusterRef {
+    ClusterRef { namespace, name, kind, group }
+}
+
+/// As many as fit an answer, and at least one. Clients take 4 MiB by default.
+pub fn fitting<M: Message>(messages: impl Iterator<Item = M>) -> Vec<M> {
+    let mut room = 3usize << 20;
+    let fits = |message: &M| {
+        let had_room = room > 0;
+        room = room.saturating_sub(message.encoded_len());
+        had_room
+    };
+    messages.take_while(fits).collect()
 }

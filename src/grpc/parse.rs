@@ -57,15 +57,26 @@ pub fn required<'a>(field: &'static str, text: &'a str) -> Result<&'a str, Refus
     if text.is_empty() { Err(invalid(field, "is required")) } else { Ok(text) }
 }
 
-/// The first and the last id that begin with `prefix`.
-pub fn plan_ids(prefix: &str) -> Result<(PlanId, PlanId), Refusal> {
+pub fn time(
+    field: &'static str,
+    time: Option<prost_types::Timestamp>,
+) -> Result<Option<jiff::Timestamp>, Refusal> {
+    let read = |time: prost_types::Timestamp| {
+        let time = jiff::Timestamp::new(time.seconds, time.nanos).ok().filter(|time| time.as_second() >= 0);
+        time.ok_or_else(|| invalid(field, "must be a time from 1970 to 9999"))
+    };
+    time.map(read).transpose()
+}
+
+/// The first and the last id of a plan or a batch that begin with `prefix`.
+pub fn ids(prefix: &str, of: &str) -> Result<(PlanId, PlanId), Refusal> {
     let digits = required("id", line("id", prefix, 64)?)?.replace('-', "");
     let pad = |with: &str| {
         PlanId::try_parse(&format!("{digits}{}", with.repeat(32usize.saturating_sub(digits.len())))).ok()
     };
     let range = pad("0").zip(pad("f")).filter(|_| digits.len() >= 4);
     range.ok_or_else(|| {
-        invalid("id", format!("{prefix:?} is neither a plan's id nor its first 4 or more characters"))
+        invalid("id", format!("{prefix:?} is neither a {of}'s id nor its first 4 or more characters"))
     })
 }
 
@@ -78,15 +89,20 @@ pub fn resize(
         request.ebs.as_ref().map(settings).transpose()?.filter(|settings| *settings != Settings::default());
     let size = bounded("size", &request.size, 64)
         .map_err(|refusal| Refusal { reason: Reason::InvalidSize, ..refusal })?;
+    let attributes_class = attributes_class(request, ebs.is_some())?;
+    let needs_size = ebs.is_none() && attributes_class.is_none();
+    let mode = mode(request.mode, server, ebs.is_some())?;
     let parsed = Request {
         namespace: required("namespace", namespace(&request.namespace)?)?.into(),
         cluster: required("cluster", line("cluster", &request.cluster, 253)?)?.into(),
         kind: line("kind", &request.kind, 317)?.into(),
         volume: line("volume", &request.volume, 253)?.into(),
         claim: line("claim", &request.claim, 253)?.into(),
-        size: (ebs.is_none() || !size.is_empty()).then(|| Typed::parse(size)).transpose()?,
-        mode: mode(request.mode, server, ebs.is_some())?,
+        size: (needs_size || !size.is_empty()).then(|| Typed::parse(size)).transpose()?,
+        // A disk that Headroom modified itself would be modified again by its driver, for the class.
+        mode: if attributes_class.is_some() { Mode::Pvc } else { mode },
         ebs,
+        attributes_class,
         allow_large_growth: request.allow_large_growth,
         claims_only: request.claims_only,
         replace: request.replace,
@@ -130,12 +146,40 @@ pub fn resize(
     if let Some(fields) = fields.as_array_mut().filter(|_| !parsed.claim.is_empty()) {
         fields.push(json!({"claim": parsed.claim}));
     }
+    if let Some((fields, class)) = fields.as_array_mut().zip(parsed.attributes_class.as_ref()) {
+        fields.push(json!({"attributesClass": class}));
+    }
     let key = RequestKey {
         requested_by: caller.into(),
         request_id: request_id.into(),
         fingerprint: Sha256::digest(fields.to_string()).to_vec(),
     };
     Ok((parsed, Some(key)))
+}
+
+/// The name goes into a URL.
+fn attributes_class(
+    request: &proto::ResizeVolumeRequest,
+    has_settings: bool,
+) -> Result<Option<String>, Refusal> {
+    const FIELD: &str = "attributes_class";
+    let name = line(FIELD, &request.attributes_class, 253)?;
+    let allowed = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.');
+    if name.is_empty() {
+        Ok(None)
+    } else if !name.chars().all(allowed) || name.starts_with(['-', '.']) {
+        Err(invalid(
+            FIELD,
+            format!("{name:?} is not a Kubernetes name; use lower-case letters, digits, dashes and dots"),
+        ))
+    } else if has_settings || request.mode == i32::from(ResizeMode::Ebs) {
+        Err(invalid(
+            FIELD,
+            "is applied by the claims' CSI driver, so it cannot go with EBS settings or mode ebs",
+        ))
+    } else {
+        Ok(Some(name.into()))
+    }
 }
 
 fn mode(asked: i32, server: Option<Mode>, has_settings: bool) -> Result<Mode, Refusal> {

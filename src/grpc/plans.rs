@@ -30,9 +30,9 @@ use crate::{
 
 /// Every change to any plan wakes every watcher, so each rests this long between two reads.
 const WATCH_DEBOUNCE: Duration = Duration::from_millis(20);
-const WATCH_POLL: Duration = Duration::from_secs(2);
+pub(super) const WATCH_POLL: Duration = Duration::from_secs(2);
 /// However many watchers there are, they use only this many of the callers' connections to Postgres.
-static WATCH_READS: Semaphore = Semaphore::const_new(3);
+pub(super) static WATCH_READS: Semaphore = Semaphore::const_new(3);
 /// How long a cancel waits for a worker to end the plan before it answers.
 const CANCEL_PATIENCE: Duration = Duration::from_secs(5);
 
@@ -67,7 +67,7 @@ impl Service {
         actions: &[Action],
         prefix: &str,
     ) -> Result<Stored, Status> {
-        let (first, last) = parse::plan_ids(prefix)?;
+        let (first, last) = parse::ids(prefix, "plan")?;
         let lookup = async { Ok(self.intake.store.plans_between(first, last).await?) };
         let mut found = access::visible(caller, actions, lookup).await?;
         if found.len() > 1 {
@@ -89,13 +89,6 @@ impl Service {
         let size = page::size(std::mem::take(&mut request.page_size))?;
         let token = std::mem::take(&mut request.page_token);
         let query = Query::of(&request);
-        let position = |[time, id]: [String; 2]| {
-            time.parse()
-                .ok()
-                .zip(id.parse().ok())
-                .filter(|&(time, _)| time > Timestamp::UNIX_EPOCH)
-                .ok_or_else(page::bad_token)
-        };
         let state = |&state: &i32| {
             convert::state_of(state).ok_or_else(|| {
                 parse::invalid("states", format!("has {state}, which is not a state of a plan"))
@@ -109,19 +102,17 @@ impl Service {
             namespaces: scope.map(Vec::from_iter),
             subject,
             states: request.states.iter().map(state).collect::<Result<_, _>>()?,
-            before: query.position(&token)?.map(position).transpose()?,
+            since: parse::time("since", request.since)?,
+            until: parse::time("until", request.until)?,
+            requested_by: Some(parse::line("requested_by", &request.requested_by, 1024)?)
+                .filter(|name| !name.is_empty())
+                .map(String::from),
+            before: query.position(&token)?.map(page::time_and_id).transpose()?,
         };
 
-        let found = self.intake.store.plans(&filter, size + 1).await?;
-        // Clients take 4 MiB by default, and a plan with many claims is large.
-        let mut room = 3usize << 20;
-        let fits = |plan: &proto::Plan| {
-            let had_room = room > 0;
-            room = room.saturating_sub(prost::Message::encoded_len(plan));
-            had_room
-        };
-        let plans: Vec<_> =
-            found.iter().take(size).map(|stored| self.show(stored)).take_while(fits).collect();
+        let mut found = self.intake.store.plans(&filter, size + 1).await?;
+        self.settle_growth(&mut found).await?;
+        let plans = page::fitting(found.iter().take(size).map(|stored| self.show(stored)));
         let last = found.get(plans.len().saturating_sub(1)).filter(|_| found.len() > plans.len());
         let next_page_token =
             last.map(|last| query.token([last.plan.create_time.to_string(), last.plan.id.to_string()]));

@@ -24,14 +24,30 @@ impl From<Refusal> for Status {
         use Reason::*;
         let code = match reason {
             InvalidSize | InvalidRequest | InvalidEbsSettings | AmbiguousCluster | AmbiguousVolume
-            | AmbiguousPlan | RequestIdRequired => Code::InvalidArgument,
-            ClusterNotFound | VolumeNotFound | PlanNotFound => Code::NotFound,
+            | AmbiguousPlan | AmbiguousBatch | BatchTooLarge | RequestIdRequired => Code::InvalidArgument,
+            ClusterNotFound | VolumeNotFound | PlanNotFound | BatchNotFound => Code::NotFound,
             RequestIdReused => Code::AlreadyExists,
-            PlanInProgress => Code::Aborted,
-            PlanNotCancellable | ShrinkNotSupported | ClassNotExpandable | QuotaExceeded | GrowthTooLarge
-            | SizeAboveLimit | KubernetesRefused | NotAnEbsVolume | DiskNotFound | EbsPermissionDenied
-            | EbsRefused | ModeNotAllowed | ResizeDisabled | UnknownOwner | UnsafeForOwner
-            | UnsafeForSource | ManagedByGitops | ResizeInfeasible => Code::FailedPrecondition,
+            PlanInProgress | BatchChanged => Code::Aborted,
+            PlanNotCancellable
+            | ShrinkNotSupported
+            | ClassNotExpandable
+            | QuotaExceeded
+            | GrowthTooLarge
+            | SizeAboveLimit
+            | KubernetesRefused
+            | NotAnEbsVolume
+            | DiskNotFound
+            | EbsPermissionDenied
+            | EbsRefused
+            | ModeNotAllowed
+            | ResizeDisabled
+            | UnknownOwner
+            | UnsafeForOwner
+            | UnsafeForSource
+            | ManagedByGitops
+            | ResizeInfeasible
+            | AttributesClassUnusable
+            | NothingToStart => Code::FailedPrecondition,
             PostgresUnavailable
             | KubernetesUnavailable
             | EbsUnavailable

@@ -63,6 +63,10 @@ pub fn for_a_caller<F: Future>(work: F) -> impl Future<Output = F::Output> {
     FOR_A_CALLER.scope((), work)
 }
 
+pub fn is_for_a_caller() -> bool {
+    FOR_A_CALLER.try_get().is_ok()
+}
+
 pub struct Call {
     /// For metrics.
     pub verb: &'static str,
@@ -135,9 +139,9 @@ impl Api {
     }
 
     async fn send(&self, call: Call, accept: &str, throttles: Throttles) -> Result<Value, Error> {
-        let _share = match FOR_A_CALLER.try_get() {
-            Ok(()) => Some(self.callers_share.acquire().await.map_err(unreachable)?),
-            Err(_) => None,
+        let _share = match is_for_a_caller() {
+            true => Some(self.callers_share.acquire().await.map_err(unreachable)?),
+            false => None,
         };
         let (response, _permit) = loop {
             let permit = self.permits.acquire().await.map_err(unreachable)?;

@@ -14,6 +14,10 @@ use crate::resize::{
 impl Kubernetes {
     /// A namespace's limits, with nothing counted against them yet.
     pub async fn limits(&self, namespace: &str) -> Result<Budget, Error> {
+        self.limits.read(namespace, self.read_limits(namespace)).await
+    }
+
+    async fn read_limits(&self, namespace: &str) -> Result<Budget, Error> {
         let reader = Reader::new(self, namespace);
         let (shared, (), ()) = tokio::try_join!(
             self.cluster_quotas(namespace),

@@ -27,9 +27,9 @@ pub struct Event {
 impl Kubernetes {
     pub async fn announce(&self, plan: &Plan, milestone: Milestone) {
         let intent = &plan.intent;
-        let what = match intent.size {
-            None => format!("the EBS settings of volume {}", intent.volume),
-            Some(size) => format!("volume {} to {size}", intent.volume),
+        let what = match (intent.size, &intent.attributes_class) {
+            (None, None) => format!("the EBS settings of volume {}", intent.volume),
+            _ => format!("volume {} to {}", intent.volume, intent.changes()),
         };
         let message = match (milestone, &plan.progress.error) {
             (Milestone::Started, _) => {

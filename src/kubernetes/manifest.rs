@@ -28,6 +28,12 @@ impl Manifest {
         let template =
             templates.iter_mut().find(|template| template["metadata"]["name"] == *recipe.template)?;
         *template.pointer_mut("/spec/resources/requests/storage")? = recipe.size.to_string().into();
+        if let Some(class) = &recipe.attributes_class {
+            template
+                .get_mut("spec")?
+                .as_object_mut()?
+                .insert("volumeAttributesClassName".into(), json!(class));
+        }
         if recipe.restore_policy.is_some() {
             *set.pointer_mut(&format!("/spec/{POLICY}/whenDeleted"))? = "Delete".into();
         }
@@ -173,6 +179,7 @@ mod tests {
         let recipe = Recipe {
             template: "data".into(),
             size: Size::from_gib(2),
+            attributes_class: None,
             restore_policy: Some(vec!["helm".into()]),
             guard: None,
         };

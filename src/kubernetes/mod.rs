@@ -4,6 +4,7 @@
 //! and a StatefulSet that comes back without them restarts its pods.
 
 mod api;
+mod attributes;
 mod budget;
 mod cache;
 mod changes;
@@ -19,6 +20,8 @@ mod orphans;
 mod policies;
 mod probe;
 mod reader;
+mod rights;
+mod shared;
 mod source_settings;
 mod source_sizes;
 mod trim;
@@ -42,7 +45,7 @@ pub use self::{
     trim::GUARD_MARK,
     write::Terms,
 };
-use crate::resize::{owners::Owners, sources::Sources};
+use crate::resize::{check::Budget, owners::Owners, sources::Sources};
 
 const FIELD_MANAGER: &str = "headroom";
 const FENCE_ANNOTATION: &str = "headroom.io/fence";
@@ -56,6 +59,8 @@ pub struct Kubernetes {
     kinds: Kinds,
     source_settings: source_settings::Answers,
     covers: webhooks::Covers,
+    adopters: shared::SharedReads<Arc<Vec<orphans::Adopter>>>,
+    limits: shared::SharedReads<Budget>,
     pub owners: Arc<Owners>,
     pub cache: Cache,
     /// Empty means all.
@@ -82,6 +87,8 @@ impl Kubernetes {
             kinds: Kinds::default(),
             source_settings: Default::default(),
             covers: Default::default(),
+            adopters: Default::default(),
+            limits: Default::default(),
             cache: Cache::new(owners.clone(), sources, !namespaces.is_empty()),
             owners,
             namespaces,

@@ -33,7 +33,7 @@ const KRUISE_ADOPTERS: [[&str; 3]; 3] = [
 ];
 
 /// A controller with a label selector.
-struct Adopter {
+pub struct Adopter {
     description: String,
     /// `None` if it cannot be read, which must not pass for a selector that matches nothing.
     selector: Option<Selector>,
@@ -71,18 +71,20 @@ impl Kubernetes {
             named.filter(|pod| pod.meta.is_owned_by(&set.meta)).map(|pod| pod.meta.clone()).collect()
         });
         let template = trim::meta(&raw["spec"]["template"]);
-        let (revisions, mut adopters) =
-            tokio::try_join!(self.revisions(namespace, set), self.adopters(namespace))?;
+        let adopters = self.adopters.read(namespace, self.read_adopters(namespace));
+        let (revisions, adopters) = tokio::try_join!(self.revisions(namespace, set), adopters)?;
         let mut orphans: Vec<_> = pods.into_iter().map(|pod| (format!("pod {}", pod.name), pod)).collect();
         orphans.extend(
             revisions.iter().map(trim::meta).map(|meta| (format!("ControllerRevision {}", meta.name), meta)),
         );
         // A pod can start between now and the delete.
         orphans.push(("its pods".into(), template));
-        adopters.extend(self.overlapping_sets(namespace, set, &orphans).await?);
+        let sets = self.overlapping_sets(namespace, set, &orphans).await?;
 
         for (orphan, meta) in &orphans {
-            if let Some(Adopter { description, .. }) = adopters.iter().find(|it| it.selects(&meta.labels)) {
+            if let Some(Adopter { description, .. }) =
+                adopters.iter().chain(&sets).find(|it| it.selects(&meta.labels))
+            {
                 return Ok(Some(format!(
                     "the selector of {description} matches {orphan} too, so it could adopt or delete what StatefulSet {} lets go of",
                     set.meta.name
@@ -98,7 +100,7 @@ impl Kubernetes {
         Ok(revision_risk(set, raw, &revisions))
     }
 
-    async fn adopters(&self, namespace: &str) -> Result<Vec<Adopter>, Error> {
+    async fn read_adopters(&self, namespace: &str) -> Result<Arc<Vec<Adopter>>, Error> {
         let list = |kinds: Vec<[&'static str; 3]>| {
             try_join_all(kinds.into_iter().map(move |[group, version, kind]| async move {
                 let resource = ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind));
@@ -115,7 +117,7 @@ impl Kubernetes {
             list(KRUISE_ADOPTERS.into_iter().filter(is_served).collect()).await
         };
         let (builtin, kruise) = tokio::try_join!(list(ADOPTERS.into()), kruise)?;
-        Ok(builtin.into_iter().chain(kruise).flatten().collect())
+        Ok(Arc::new(builtin.into_iter().chain(kruise).flatten().collect()))
     }
 
     /// Another StatefulSet leaves the pods alone but adopts the revisions, and may then roll its own

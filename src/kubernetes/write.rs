@@ -114,12 +114,16 @@ impl Kubernetes {
             Action::ModifyDisk { .. } | Action::TakeLock | Action::Probe { .. } | Action::EraseCopy(_) => {
                 return None;
             }
-            Action::Request { claim, size } => patch(
-                Kind::Claim,
-                &claim.meta,
-                "",
-                json!({"spec": {"resources": {"requests": {"storage": size.to_string()}}}}),
-            ),
+            Action::Request { claim, size, class } => {
+                let mut spec = json!({});
+                if *size != claim.requested {
+                    spec["resources"] = json!({"requests": {"storage": size.to_string()}});
+                }
+                if let Some(class) = class {
+                    spec["volumeAttributesClassName"] = class.as_str().into();
+                }
+                patch(Kind::Claim, &claim.meta, "", json!({"spec": spec}))
+            }
             Action::GrowPv { pv, size } => {
                 let body = json!({"metadata": {"annotations": {GROWN_ANNOTATION: "true"}}, "spec": {"capacity": {"storage": size.to_string()}}});
                 patch(Kind::PersistentVolume, &pv.meta, "", body)

@@ -96,6 +96,8 @@ fn remedy(args: &Resize, failure: &Failure) -> Option<(&'static str, Resize)> {
         "UNSAFE_FOR_OWNER" if size("smallestSafeSize").is_some() => {
             ("The smallest safe size:", Resize { size: size("smallestSafeSize"), ..args })
         }
+        // No way of growing it is safe.
+        "UNSAFE_FOR_OWNER" if failure.detail("claimsOnlySafe") == Some("false") => return None,
         "UNSAFE_FOR_OWNER" if args.claim.is_some() || args.claims_only => (
             "To grow every replica through the operator:",
             Resize { claim: None, claims_only: false, ..args },

@@ -4,7 +4,10 @@ use std::{path::PathBuf, time::Duration};
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use super::name::Name;
+use super::{
+    fleet_args::{BatchCommand, Doctor, Report, Selection},
+    name::Name,
+};
 use crate::proto::PlanState;
 
 pub const DEFAULT_HEADROOM_NAMESPACE: &str = "headroom-system";
@@ -23,7 +26,7 @@ an operator's kind.
 Exit codes:
   0 done       1 other error   2 bad usage     3 refused     4 unreachable
   5 failed     6 cancelled     7 timed out     8 denied      9 declined
-  10 drift     130 interrupted";
+  10 drift     11 findings     130 interrupted";
 
 /// Grow the volumes of stateful workloads
 #[derive(Parser)]
@@ -50,7 +53,7 @@ pub enum Command {
     Describe(List),
     /// Show each volume's policy, its next growth, when, why and the cost
     Growth(List),
-    /// Show what growing a volume would do, ask, and do it
+    /// Show what growing one volume or many would do, ask, and do it
     Resize(Box<Resize>),
     /// Show one plan or a cluster's latest, or follow it
     Plan(ShowPlan),
@@ -58,6 +61,11 @@ pub enum Command {
     Plans(Plans),
     /// List the sizes that Helm, Git or another source still holds although the volume has grown
     Drift(Drift),
+    /// List, follow, pause, resume or cancel the resizes of many volumes
+    #[command(subcommand)]
+    Batch(BatchCommand),
+    /// Say which volumes could not grow today, which differ or lie unused, and what Headroom lacks
+    Doctor(Doctor),
     /// Stop what a plan has not begun
     Cancel(Cancel),
     /// Print the versions of the plugin and the service
@@ -183,10 +191,12 @@ pub enum Order {
 }
 
 #[derive(Args, Clone)]
-#[command(override_usage = "kubectl headroom resize [OPTIONS] (NAME | TYPE NAME | TYPE/NAME) SIZE")]
+#[command(
+    override_usage = "kubectl headroom resize [OPTIONS] (NAME | TYPE NAME | TYPE/NAME) SIZE\n       kubectl headroom resize [OPTIONS] [-A] (-l SELECTOR | --storage-class NAME | --min-used PERCENT | --all) SIZE"
+)]
 pub struct Resize {
     /// What to grow, then its new size (150Gi, 2Ti, 500G) or its growth (+20Gi, +25%)
-    #[arg(required = true, value_name = "NAME SIZE")]
+    #[arg(required_unless_present = "attributes_class", value_name = "NAME SIZE")]
     pub words: Vec<String>,
     // These two are read from `words`.
     #[arg(skip)]
@@ -245,6 +255,11 @@ pub struct Resize {
     /// Also change the provisioned throughput
     #[arg(long, value_name = "MIB_PER_S", value_parser = clap::value_parser!(i32).range(1..))]
     pub ebs_throughput: Option<i32>,
+    /// Also give the claims this VolumeAttributesClass
+    #[arg(long, value_name = "NAME", value_parser = not_blank)]
+    pub attributes_class: Option<String>,
+    #[command(flatten)]
+    pub selection: Selection,
 }
 
 impl Resize {
@@ -253,8 +268,11 @@ impl Resize {
         self.dry_run.as_ref().is_some_and(|strategy| strategy != "none")
     }
 
-    pub fn changes_ebs_settings(&self) -> bool {
-        self.ebs_type.is_some() || self.ebs_iops.is_some() || self.ebs_throughput.is_some()
+    pub fn needs_no_size(&self) -> bool {
+        self.attributes_class.is_some()
+            || self.ebs_type.is_some()
+            || self.ebs_iops.is_some()
+            || self.ebs_throughput.is_some()
     }
 }
 
@@ -293,12 +311,14 @@ pub struct Plans {
     /// Only plans in these states
     #[arg(long, value_delimiter = ',', ignore_case = true)]
     pub state: Vec<State>,
-    /// List at most this many; 0 lists all
-    #[arg(long, value_name = "N", default_value_t = DEFAULT_LIMIT)]
-    pub limit: usize,
+    /// List at most this many; 0 lists all [default: 50, or all in a report]
+    #[arg(long, value_name = "N")]
+    pub limit: Option<usize>,
     /// Leave out the header line
     #[arg(long)]
     pub no_headers: bool,
+    #[command(flatten)]
+    pub report: Report,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -347,13 +367,13 @@ fn namespace(text: &str) -> Result<String, &'static str> {
 }
 
 /// An unset variable in a script must not quietly turn the option off.
-fn not_blank(text: &str) -> Result<String, &'static str> {
+pub fn not_blank(text: &str) -> Result<String, &'static str> {
     if text.trim().is_empty() { Err("it is empty") } else { Ok(text.trim().to_owned()) }
 }
 
 /// As in kubectl, a bare number is seconds and 0 means no limit. A year stands for that,
 /// and keeps deadlines from overflowing.
-fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
+pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
     const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
     let limit = text.parse().map(Duration::from_secs).or_else(|_| humantime::parse_duration(text));
     limit.map(|limit| if limit.is_zero() { YEAR } else { limit.min(YEAR) })

@@ -14,11 +14,12 @@ use super::{
     screen::Screen,
 };
 use crate::proto::{
-    GetPlanRequest, ListClustersRequest, ListClustersResponse, ListPlansRequest, ListPlansResponse, Plan,
-    PlanState, ResizeVolumeRequest, WatchPlanRequest, storage_service_client::StorageServiceClient,
+    GetPlanRequest, GetVersionRequest, GetVersionResponse, ListClustersRequest, ListClustersResponse,
+    ListPlansRequest, ListPlansResponse, Plan, PlanState, ResizeVolumeRequest, WatchPlanRequest,
+    storage_service_client::StorageServiceClient,
 };
 
-type Stub = StorageServiceClient<Channel>;
+pub type Stub = StorageServiceClient<Channel>;
 
 /// A page of clusters or plans with many claims each can pass gRPC's default of 4 MiB.
 const LARGEST_ANSWER: usize = 256 << 20;
@@ -59,7 +60,16 @@ impl Client {
         request: Q,
         rpc: impl AsyncFn(&mut Stub, Request<Q>) -> Result<Response<A>, Status>,
     ) -> Result<A, Failure> {
-        let deadline = Instant::now() + self.request_timeout;
+        self.call_within(self.request_timeout, request, rpc).await
+    }
+
+    pub async fn call_within<Q: Clone, A>(
+        &mut self,
+        patience: Duration,
+        request: Q,
+        rpc: impl AsyncFn(&mut Stub, Request<Q>) -> Result<Response<A>, Status>,
+    ) -> Result<A, Failure> {
+        let deadline = Instant::now() + patience;
         let mut last: Option<Failure> = None;
         for pause in backoff() {
             let failure = match timeout_at(deadline, self.attempt(request.clone(), &rpc)).await {
@@ -70,8 +80,7 @@ impl Client {
             self.stub = None;
             if last.is_none() {
                 let screen = Screen::stderr();
-                let (cause, limit) =
-                    (printable(&failure.message), humantime::format_duration(self.request_timeout));
+                let (cause, limit) = (printable(&failure.message), humantime::format_duration(patience));
                 screen.say(&screen.wrap("", &format!("Retrying for up to {limit}: {cause}")));
             }
             last = Some(failure);
@@ -79,7 +88,7 @@ impl Client {
                 break;
             }
         }
-        Err(last.unwrap_or_else(|| self.no_answer()))
+        Err(last.unwrap_or_else(|| no_answer(patience)))
     }
 
     async fn attempt<Q, A>(
@@ -106,9 +115,8 @@ impl Client {
         }
     }
 
-    fn no_answer(&self) -> Failure {
-        let limit = humantime::format_duration(self.request_timeout);
-        Failure::new(Exit::Unreachable, format!("Headroom did not answer within {limit}"))
+    pub async fn version(&mut self) -> Result<GetVersionResponse, Failure> {
+        self.call(GetVersionRequest {}, async |stub, request| stub.get_version(request).await).await
     }
 
     pub async fn resize(&mut self, request: ResizeVolumeRequest) -> Result<Plan, Failure> {
@@ -188,7 +196,7 @@ impl Client {
         let request = WatchPlanRequest { id: id.to_owned() };
         let rpc = async |stub: &mut Stub, request: Request<WatchPlanRequest>| stub.watch_plan(request).await;
         let opened = timeout(self.request_timeout, self.attempt(request, &rpc)).await;
-        let mut stream = opened.map_err(|_| self.no_answer())??;
+        let mut stream = opened.map_err(|_| no_answer(self.request_timeout))??;
         while let Some(message) = stream.message().await? {
             let plan = require_plan(message.plan)?;
             report(&plan);
@@ -198,6 +206,13 @@ impl Client {
         }
         Err(Failure::new(Exit::Unreachable, "Headroom closed the stream"))
     }
+}
+
+fn no_answer(patience: Duration) -> Failure {
+    Failure::new(
+        Exit::Unreachable,
+        format!("Headroom did not answer within {}", humantime::format_duration(patience)),
+    )
 }
 
 pub fn require_plan(plan: Option<Plan>) -> Result<Plan, Failure> {

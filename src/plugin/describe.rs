@@ -44,6 +44,7 @@ pub fn details(screen: &Screen, plan: &Plan) -> String {
                 &format!("{} by {}", units::instant(plan.create_time), plan.requested_by),
             )),
             (!plan.reason.is_empty()).then(|| screen.wrap("Reason:     ", &plan.reason)),
+            (!plan.overrides.is_empty()).then(|| format!("Overrides:  {}", plan.overrides.join(", "))),
             plan.finish_time.map(|end| format!("Ended:      {}", units::instant(Some(end)))),
         ];
     let told = plan.waiting.as_ref().map_or("", |waiting| &waiting.message);
@@ -74,6 +75,10 @@ pub fn subject(plan: &Plan) -> String {
         changes.extend((ebs.iops > 0).then(|| format!("{} IOPS", ebs.iops)));
         changes.extend((ebs.throughput > 0).then(|| format!("{} MiB/s", ebs.throughput)));
     }
+    changes.extend(
+        (!plan.attributes_class.is_empty())
+            .then(|| format!("VolumeAttributesClass {}", plan.attributes_class)),
+    );
     let part = if plan.claim.is_empty() { String::new() } else { format!("only claim {} of ", plan.claim) };
     format!(
         "{} {}/{}: {part}volume {} to {}",

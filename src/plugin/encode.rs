@@ -23,6 +23,10 @@ macro_rules! described {
     };
 }
 described!(
+    Batch,
+    CreateBatchResponse,
+    ListBatchesResponse,
+    ListFindingsResponse,
     Plan,
     GetPlanResponse,
     GetVersionResponse,

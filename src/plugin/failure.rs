@@ -24,6 +24,7 @@ pub enum Exit {
     Denied = 8,
     Declined = 9,
     Drifted = 10,
+    Findings = 11,
     Interrupted = 130,
 }
 

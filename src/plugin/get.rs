@@ -30,7 +30,18 @@ pub async fn get(session: &mut Session, Get { list: args, watch, state, limit }:
             if watch || (is_id && session.output.is_for_programs()) {
                 return plans::show(session, ShowPlan { words, all_namespaces, watch, timeout: None }).await;
             }
-            plans::list(session, Plans { words, all_namespaces, state, limit, no_headers }).await
+            plans::list(
+                session,
+                Plans {
+                    words,
+                    all_namespaces,
+                    state,
+                    limit: Some(limit),
+                    no_headers,
+                    report: Default::default(),
+                },
+            )
+            .await
         }
         Subject::Clusters(_) if watch || !state.is_empty() => Err(Failure::new(
             Exit::Usage,

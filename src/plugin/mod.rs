@@ -5,14 +5,18 @@
 mod advice;
 mod args;
 mod argv;
+mod batch;
+mod batch_view;
 mod client;
 mod complete;
 mod connect;
 mod describe;
+mod doctor;
 mod drift;
 mod encode;
 mod failure;
 mod find_plan;
+mod fleet_args;
 mod get;
 mod growth;
 mod helm;
@@ -21,8 +25,10 @@ mod name;
 mod output;
 mod plans;
 mod progress;
+mod report;
 mod request;
 mod resize;
+mod resize_many;
 mod screen;
 mod session;
 mod shell;
@@ -39,7 +45,6 @@ use self::{
     screen::Screen,
     session::Session,
 };
-use crate::proto::GetVersionRequest;
 
 /// Runs `kubectl-headroom`, or its completion when the program is called `kubectl_complete-headroom`.
 pub fn main() -> ExitCode {
@@ -84,6 +89,11 @@ async fn start() -> Result<(), Failure> {
         Command::Describe(args) => get::describe(&mut session, args).await,
         Command::Drift(args) => drift::run(&mut session, args).await,
         Command::Growth(args) => get::growth(&mut session, args).await,
+        Command::Batch(command) => batch::run(&mut session, command).await,
+        Command::Doctor(args) => doctor::run(&mut session, args).await,
+        Command::Resize(args) if args.selection != Default::default() => {
+            resize_many::run(&mut session, *args).await
+        }
         Command::Resize(args) => resize::run(&mut session, *args).await,
         Command::Plan(args) => plans::show(&mut session, args).await,
         Command::Plans(args) => plans::list(&mut session, args).await,
@@ -93,10 +103,7 @@ async fn start() -> Result<(), Failure> {
 }
 
 async fn version(session: &mut Session) -> Result<(), Failure> {
-    let answer = session
-        .client
-        .call(GetVersionRequest {}, async |stub, request| stub.get_version(request).await)
-        .await?;
+    let answer = session.client.version().await?;
     let shown = encode::escaped(&answer)?;
     Screen::stdout().result(&match session.output {
         Output::Json | Output::Yaml => encode::document(&answer, session.output)?,

@@ -25,9 +25,15 @@ pub fn print_plan(plan: &Plan, output: Output, one_of_many: bool) -> Result<(), 
 pub fn report(failure: Failure) -> ExitCode {
     let screen = Screen::stderr();
     let label = match (failure.exit, failure.reason()) {
-        (Exit::Declined | Exit::Drifted | Exit::Interrupted | Exit::TimedOut | Exit::PlanCancelled, _) => {
-            String::new()
-        }
+        (
+            Exit::Declined
+            | Exit::Drifted
+            | Exit::Findings
+            | Exit::Interrupted
+            | Exit::TimedOut
+            | Exit::PlanCancelled,
+            _,
+        ) => String::new(),
         (_, "") => "error: ".to_owned(),
         (_, reason) => format!("error ({}): ", printable(reason)),
     };

@@ -2,13 +2,14 @@
 
 use super::{
     advice,
-    args::{Cancel, Output, Plans, ShowPlan},
+    args::{Cancel, DEFAULT_LIMIT, Output, Plans, ShowPlan},
     client::require_plan,
     describe, encode,
     failure::Failure,
     find_plan::{self, Wanted},
     name, output,
     progress::{self, Follow},
+    report,
     screen::Screen,
     session::Session,
     shell,
@@ -34,16 +35,25 @@ pub async fn show(session: &mut Session, args: ShowPlan) -> Result<(), Failure> 
 
 pub async fn list(session: &mut Session, args: Plans) -> Result<(), Failure> {
     let name = if args.words.is_empty() { Default::default() } else { name::one(&args.words)? };
+    let is_report = args.report != Default::default();
+    let time = |time: jiff::Timestamp| prost_types::Timestamp {
+        seconds: time.as_second(),
+        nanos: time.subsec_nanosecond(),
+    };
     let request = ListPlansRequest {
+        since: args.report.since.map(time),
+        until: args.report.until.map(time),
+        requested_by: args.report.by.clone().unwrap_or_default(),
         states: args.state.iter().flat_map(|state| state.in_api()).collect(),
         ..name.plans_request(&session.scope(args.all_namespaces))
     };
-    let limit = if args.limit == 0 { usize::MAX } else { args.limit };
+    let limit =
+        args.limit.or((!is_report).then_some(DEFAULT_LIMIT)).filter(|&limit| limit > 0).unwrap_or(usize::MAX);
     let mut listing = match session.client.plans(request.clone(), limit).await {
         Ok(listing) => listing,
         Err(failure) => return Err(advice::for_namespace(session, "plans", &name, failure).await),
     };
-    if listing.plans.is_empty() && name.could_be_plan_id() {
+    if listing.plans.is_empty() && !is_report && name.could_be_plan_id() {
         let plan = session.client.plan(&name.name).await.ok();
         listing
             .plans
@@ -65,6 +75,7 @@ pub async fn list(session: &mut Session, args: Plans) -> Result<(), Failure> {
         Output::Name => {
             out.result(&plans.iter().map(|plan| plan.id.as_str()).collect::<Vec<_>>().join("\n"))?
         }
+        _ if is_report => out.result(&report::table(&out, &plans, !args.no_headers))?,
         output => {
             out.result(&table(&out, &plans, args.all_namespaces, !args.no_headers, output == Output::Wide))?
         }

@@ -33,6 +33,7 @@ pub fn dry_run(namespace: &str, args: &Resize) -> ResizeVolumeRequest {
         override_gitops: args.override_gitops,
         override_source: args.override_source,
         ebs: (ebs != EbsSettings::default()).then_some(ebs),
+        attributes_class: args.attributes_class.clone().unwrap_or_default(),
         claim: args.claim.clone().unwrap_or_default(),
     }
 }

@@ -22,7 +22,7 @@ use super::{
 use crate::proto::{Explanation, Plan, ResizeVolumeRequest};
 
 pub async fn run(session: &mut Session, mut args: Resize) -> Result<(), Failure> {
-    (args.name, args.size) = name::with_size(&args.words, args.changes_ebs_settings())?;
+    (args.name, args.size) = name::with_size(&args.words, args.needs_no_size())?;
     let preview = dry_run(session, &args).await?;
     let shown = encode::escaped(&preview)?;
     let nothing_to_do = preview.notices.iter().any(|notice| notice.reason == "NOTHING_TO_DO");
@@ -77,6 +77,10 @@ async fn dry_run(session: &mut Session, args: &Resize) -> Result<Plan, Failure> 
         Ok(plan) if args.claim.is_some() && plan.claim.is_empty() && plan.claims.len() > 1 => {
             Err(Failure::new(Exit::Refused, "this Headroom is too old to grow one claim alone; upgrade it"))
         }
+        Ok(plan) if args.attributes_class.is_some() && plan.attributes_class.is_empty() => Err(Failure::new(
+            Exit::Refused,
+            "this Headroom is too old to set a VolumeAttributesClass; upgrade it",
+        )),
         Ok(plan) => Ok(plan),
         Err(failure) => Err(advice::for_resize(session, args, failure).await),
     }
@@ -126,7 +130,7 @@ async fn submit(
     if session.output.is_for_programs() { output::print_plan(&plan, session.output, false) } else { Ok(()) }
 }
 
-async fn ask() -> Result<(), Failure> {
+pub async fn ask() -> Result<(), Failure> {
     let screen = Screen::stderr();
     let asked = screen.term.write_str("Go ahead? [y/N] ");
     asked.map_err(|error| Failure::caused(Exit::Error, "cannot ask", &error))?;

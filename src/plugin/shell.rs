@@ -65,6 +65,7 @@ pub fn resize(target: &Target, namespace: &str, args: &Resize) -> String {
         ("--ebs-type", args.ebs_type.clone()),
         ("--ebs-iops", args.ebs_iops.map(|iops| iops.to_string())),
         ("--ebs-throughput", args.ebs_throughput.map(|throughput| throughput.to_string())),
+        ("--attributes-class", args.attributes_class.clone()),
         ("--timeout", args.timeout.map(|limit| humantime::format_duration(limit).to_string())),
     ];
     let switches = [

@@ -31,6 +31,10 @@ pub fn short_id(id: &str) -> &str {
     id.get(..8).unwrap_or(id)
 }
 
+pub fn dollars(monthly: f64) -> String {
+    format!("{}${:.2}/month", if monthly < 0.0 { "-" } else { "+" }, monthly.abs())
+}
+
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

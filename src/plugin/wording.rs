@@ -1,7 +1,10 @@
 //! The service speaks of the API's fields and methods, which the plugin's user knows as flags and commands.
 
 pub fn in_plugin_words(message: &str) -> String {
-    const WORDS: [(&str, &str); 15] = [
+    const WORDS: [(&str, &str); 18] = [
+        ("attributes_class", "--attributes-class"),
+        ("min_used_percent", "--min-used"),
+        ("ListBatches", "kubectl headroom batch list"),
         ("allow_large_growth", "--allow-large-growth"),
         ("claims_only", "--claims-only"),
         ("override_gitops", "--override-gitops"),

@@ -3,10 +3,12 @@
 //! [`inventory`] holds trimmed Kubernetes objects, [`world`] groups them into clusters, [`check`]
 //! turns a request into a plan or a refusal, and [`step`] says what a plan does next.
 
+pub mod batch;
 pub mod check;
 pub mod cluster;
 pub mod drift;
 pub mod ebs;
+pub mod findings;
 pub mod history;
 pub mod inventory;
 pub mod kinds;
@@ -30,6 +32,7 @@ pub mod sources;
 pub mod step;
 pub mod strangers;
 mod superseded;
+mod template_class;
 mod time;
 pub mod typed;
 pub mod world;

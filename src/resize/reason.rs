@@ -25,7 +25,8 @@ reasons! {
         SizeAboveLimit, ResizeInfeasible, KubernetesRefused, NotAnEbsVolume, DiskNotFound, EbsPermissionDenied,
         EbsRefused, ModeNotAllowed, ResizeDisabled, UnknownOwner, UnsafeForOwner, ManagedByGitops,
         PostgresUnavailable, KubernetesUnavailable, EbsUnavailable, PrometheusUnavailable, CacheNotReady,
-        ShuttingDown, InternalError, UnsafeForSource,
+        ShuttingDown, InternalError, UnsafeForSource, AttributesClassUnusable, BatchTooLarge, BatchChanged,
+        BatchNotFound, AmbiguousBatch, NothingToStart,
     }
 }
 
@@ -36,7 +37,7 @@ reasons! {
         EbsModifying, EbsBusy, EbsThrottled, NoResizer, ResizeError, DiskInUse, PodNeeded, ClaimUnbound,
         QuotaExceeded, KubernetesRefused, KubernetesUnavailable, RolloutInProgress, GarbageCollector,
         CreateRefused, OperatorNotReacting, OwnerConflict, ResizeDisabled, EbsRateLimit, EbsQuota,
-        EbsUnavailable, InternalError,
+        EbsUnavailable, InternalError, DiskModifying,
     }
 }
 
@@ -45,7 +46,7 @@ reasons! {
     Failure {
         ClusterDeleted, ClaimDeleted, ClaimReplaced, NamespaceDeleted, ResizeInfeasible, ClassNotExpandable,
         KubernetesRefused, OwnerReverted, UnsafeForOwner, NotAnEbsVolume, DiskNotFound, EbsModificationFailed,
-        EbsPermissionDenied, EbsRefused, Abandoned, PodsLost,
+        EbsPermissionDenied, EbsRefused, Abandoned, PodsLost, AttributesClassUnusable,
     }
 }
 
@@ -56,6 +57,29 @@ reasons! {
         RequestUnchanged, UpdateSource, OwnerLeftAlone, StatefulsetNotReplaced, OwnerReverted, RetentionChanged,
         PodTemplateChanged, PodsMayRestart, PodsLost, EbsCooldown, Cancelled,
         LargerResizeInProgress, GrewLarger, ClaimBeingDeleted, IopsFollowSize,
+    }
+}
+
+reasons! {
+    /// Why a batch starts no further plan.
+    Stop { CanaryFailed, TooManyFailures, Paused, Cancelled }
+}
+
+reasons! {
+    /// What is to be mended before an emergency.
+    Finding { CannotGrow, ReplicasDiffer, Unmounted, NoFigures, MissingRight }
+}
+
+impl Reason {
+    /// Whether the same request can succeed later with nothing changed.
+    pub fn is_passing(self) -> bool {
+        self == Self::PlanInProgress || self.is_outage()
+    }
+
+    /// Whether it says nothing about the request.
+    pub fn is_outage(self) -> bool {
+        use Reason::*;
+        matches!(self, PostgresUnavailable | KubernetesUnavailable | EbsUnavailable | CacheNotReady)
     }
 }
 
@@ -72,7 +96,10 @@ impl Blocker {
 
     /// Whether a controller that is already at work may end it within a moment.
     pub fn is_brisk(self) -> bool {
-        matches!(self, Self::DiskResizing | Self::FilesystemResizing | Self::PodAdoption)
+        matches!(
+            self,
+            Self::DiskResizing | Self::FilesystemResizing | Self::PodAdoption | Self::DiskModifying
+        )
     }
 }
 
@@ -159,7 +186,8 @@ mod tests {
     fn the_api_reference_names_every_reason() {
         let proto = include_str!("../../proto/headroom/v1/storage.proto");
         let words: Vec<_> = proto.split(|c: char| !c.is_ascii_uppercase() && c != '_').collect();
-        for reason in [Reason::VARIANTS, Blocker::VARIANTS, Failure::VARIANTS, Notice::VARIANTS].concat() {
+        let of_plans = [Reason::VARIANTS, Blocker::VARIANTS, Failure::VARIANTS, Notice::VARIANTS].concat();
+        for reason in [&of_plans, Stop::VARIANTS, Finding::VARIANTS].concat() {
             assert!(words.contains(&reason), "{reason}");
         }
     }

@@ -198,7 +198,7 @@ impl<'a> World<'a> {
             .collect()
     }
 
-    pub(super) fn member(&self, claim: &Arc<Claim>, needed: bool) -> Member {
+    pub fn member(&self, claim: &Arc<Claim>, needed: bool) -> Member {
         let pod = self.pod_of(claim);
         Member {
             claim: claim.clone(),

@@ -37,6 +37,10 @@ pub struct Flags {
     #[arg(long, env = "HEADROOM_WORKERS", default_value_t = 32, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(..=1024))]
     pub workers: u16,
 
+    /// How many plans of one namespace may keep Kubernetes' controllers busy before the rest of a burst waits
+    #[arg(long, env = "HEADROOM_BURST_WINDOW", default_value_t = 8, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
+    pub burst_window: u16,
+
     /// How long a dead worker keeps a plan; at least 1s
     #[arg(long, env = "HEADROOM_LEASE", default_value = "15s", value_name = "DURATION", value_parser = between(1, 3600))]
     pub lease: Duration,

@@ -20,6 +20,7 @@ use tonic_health::{ServingStatus, server::HealthReporter};
 pub use self::flags::Flags;
 use self::front::Front;
 use crate::{
+    batch,
     engine::{
         SystemClock,
         intake::Intake,
@@ -99,12 +100,23 @@ async fn serve(
     }
     let growth = Arc::new(Controller::new(intake.clone(), usage.clone(), notifier, flags.growth_interval));
     tokio::spawn(stop.clone().run_until_cancelled_owned(growth.clone().run()));
+    let namespaces = intake.kubernetes.namespaces.clone();
+    let reach = Reach { modes: intake.modes(), namespaces, burst_window: flags.burst_window };
+    if flags.workers > 0 {
+        let batches = batch::Runner {
+            intake: intake.clone(),
+            store: background.clone(),
+            reach: reach.clone(),
+            lease: flags.lease,
+        };
+        tokio::spawn(stop.clone().run_until_cancelled_owned(Arc::new(batches).run()));
+    }
     let pool = Pool {
         store: background,
         kubernetes: intake.kubernetes.clone(),
         ebs: intake.ebs.clone(),
         clock: SystemClock,
-        reach: Reach { modes: intake.modes(), namespaces: intake.kubernetes.namespaces.clone() },
+        reach,
         workers: flags.workers.into(),
         lease: flags.lease,
         ebs_settle: flags.ebs_settle.try_into()?,
@@ -140,7 +152,7 @@ async fn housekeep(store: Store, intake: Arc<Intake>, health: HealthReporter, re
     };
     let prune = async {
         loop {
-            if let Err(error) = store.prune(retention).await {
+            if let Err(error) = store.prune(retention).await.and(store.prune_batches(retention).await) {
                 tracing::warn!(%error, "cannot delete old plans");
             }
             sleep((retention / 4).min(Duration::from_secs(3600))).await;

@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use sqlx::{FromRow, PgExecutor, Row, types::Json};
 
 use super::{
-    BEGIN, Error, Grant, Store, Stored, ending,
+    BEGIN, Error, Grant, Store, Stored, Turn, ending,
     format::{own_format, write_progress},
     growths,
     row::columns,
-    run,
+    run, turns,
 };
 use crate::resize::{
     check::{Budget, Reservation},
@@ -34,6 +34,8 @@ pub struct Admission<'a> {
     pub reserved: &'a [Reservation],
     /// Set where a policy asks.
     pub grant: Option<&'a Grant>,
+    /// Set where a batch does.
+    pub turn: Option<Turn>,
     pub traceparent: Option<String>,
 }
 
@@ -100,7 +102,7 @@ impl Store {
 
     async fn commit(
         &self,
-        Admission { plan, key, replaces, budget, reserved, grant, traceparent }: Admission<'_>,
+        Admission { plan, key, replaces, budget, reserved, grant, turn, traceparent }: Admission<'_>,
     ) -> sqlx::Result<Accepted> {
         let (id, cluster) = (PlanId::new_v4(), &plan.intent.cluster);
         let mut transaction = self.pool.begin_with(BEGIN).await?;
@@ -171,6 +173,11 @@ impl Store {
         }
         if let Some(grant) = grant
             && !growths::enter(&mut transaction, &stored.plan, grant).await?
+        {
+            return Ok(Accepted::Raced);
+        }
+        if let Some(turn) = turn
+            && !turns::use_turn(&mut transaction, turn, id).await?
         {
             return Ok(Accepted::Raced);
         }

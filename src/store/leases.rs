@@ -32,6 +32,8 @@ pub struct Reach {
     pub modes: Vec<Mode>,
     /// Empty means all.
     pub namespaces: Vec<String>,
+    /// How many plans of one namespace may keep Kubernetes' controllers busy before its burst has to wait.
+    pub burst_window: u16,
 }
 
 /// One write of a plan's state and progress.
@@ -78,8 +80,28 @@ macro_rules! within_reach {
     };
 }
 
+/// How many more plans of a burst each busy namespace may start, given the window as `$4`. A plan is part
+/// of a burst if at least four stood before it. While another namespace has a busy plan that is not, the
+/// window is one.
+macro_rules! burst_room {
+    () => {
+        "busy AS (
+             SELECT namespace AS busy_namespace, count(*) AS busy_plans, bool_or(rank < 4) AS urgent FROM plans
+             WHERE busy_until > now() AND finish_time IS NULL GROUP BY namespace
+         ), room AS MATERIALIZED (
+             SELECT busy_namespace, CASE WHEN (SELECT count(*) FROM busy WHERE urgent) > urgent::int THEN 1 ELSE $4 END - busy_plans AS places
+             FROM busy)"
+    };
+}
+
+macro_rules! is_held_back {
+    () => {
+        "(state = 'pending' AND rank >= 4 AND namespace IN (SELECT busy_namespace FROM room WHERE places <= 0))"
+    };
+}
+
 impl Reach {
-    fn modes(&self) -> Vec<String> {
+    pub(super) fn modes(&self) -> Vec<String> {
         self.modes.iter().map(Mode::to_string).collect()
     }
 }
@@ -94,19 +116,26 @@ impl Store {
         length: Duration,
     ) -> Result<Vec<Leased>, Error> {
         let query = sqlx::query(concat!(
-            "WITH due AS MATERIALIZED (
-                 SELECT id AS due_id FROM plans WHERE ", within_reach!(), " AND due_time <= now()
-                 ORDER BY holds_turn DESC, rank, due_time LIMIT $4 FOR NO KEY UPDATE SKIP LOCKED)
-             UPDATE plans SET leased = true, woken = false, lease_epoch = lease_epoch + 1, due_time = now() + make_interval(secs => $5),
+            "WITH ", burst_room!(), ", due AS MATERIALIZED (
+                 SELECT id AS due_id, namespace AS due_namespace, rank AS due_rank, state = 'pending' AS is_new FROM plans
+                 WHERE ", within_reach!(), " AND due_time <= now() AND NOT ", is_held_back!(), "
+                 ORDER BY holds_turn DESC, rank, due_time LIMIT $5 FOR NO KEY UPDATE SKIP LOCKED
+             ), taken AS (
+                 SELECT due_id FROM (SELECT *, row_number() OVER (PARTITION BY due_namespace, is_new ORDER BY due_rank) AS place FROM due) numbered
+                 LEFT JOIN room ON busy_namespace = due_namespace
+                 WHERE NOT is_new OR due_rank < 4 OR place <= coalesce(places, CASE WHEN EXISTS (SELECT FROM busy WHERE urgent) THEN 1 ELSE $4 END))
+             UPDATE plans SET leased = true, woken = false, lease_epoch = lease_epoch + 1, due_time = now() + make_interval(secs => $6),
+                 busy_until = now() + interval '5 seconds',
                  write_epoch = lease_epoch + 1, write_sequence = 0,
                  state = CASE state WHEN 'pending' THEN 'running' ELSE state END, revision = revision + (state = 'pending')::int
-             FROM due WHERE id = due_id RETURNING lease_epoch, traceparent, ", columns!()
+             FROM taken WHERE id = due_id RETURNING lease_epoch, traceparent, ", columns!()
         ));
         let most = i64::try_from(most).unwrap_or(i64::MAX);
         let query = query
             .bind(reach.modes())
             .bind(&reach.namespaces)
             .bind(running)
+            .bind(i32::from(reach.burst_window))
             .bind(most)
             .bind(length.as_secs_f64());
         let query = query.try_map(|row| {
@@ -117,13 +146,19 @@ impl Store {
         run("lease_plans", query.fetch_all(&self.pool)).await
     }
 
-    /// How long until the next plan is due or the next lease runs out.
+    /// How long until the next plan is due, the next lease runs out, or a burst may go on.
     pub async fn next_due(&self, reach: &Reach, running: &[PlanId]) -> Result<Option<Duration>, Error> {
         let query = sqlx::query_scalar(concat!(
-            "SELECT extract(epoch FROM min(due_time) - now())::float8 FROM plans WHERE ",
-            within_reach!()
+            "WITH ", burst_room!(), " SELECT extract(epoch FROM least(
+                 (SELECT due_time FROM plans WHERE ", within_reach!(), " AND NOT ", is_held_back!(), " ORDER BY due_time LIMIT 1),
+                 (SELECT min(busy_until) FROM plans WHERE busy_until > now() AND finish_time IS NULL AND EXISTS (SELECT FROM room WHERE places <= 0))
+             ) - now())::float8"
         ));
-        let query = query.bind(reach.modes()).bind(&reach.namespaces).bind(running);
+        let query = query
+            .bind(reach.modes())
+            .bind(&reach.namespaces)
+            .bind(running)
+            .bind(i32::from(reach.burst_window));
         Ok(run::<Option<f64>>("next_due", query.fetch_one(&self.pool)).await?.map(seconds))
     }
 
@@ -155,7 +190,7 @@ impl Store {
                      format = ", own_format!(), ", mode = '', write_sequence = $13,
                      saved_statefulset = CASE WHEN $7 THEN coalesce($8, saved_statefulset) END,
                      due_time = CASE WHEN woken AND NOT $9 AND $10::float8 IS NOT NULL THEN now() ELSE now() + make_interval(secs => $10) END,
-                     finish_time = CASE WHEN $10 IS NULL THEN now() END,
+                     finish_time = CASE WHEN $10 IS NULL THEN now() END, busy_until = now() + make_interval(secs => $14),
                      revision = revision + ((state, progress) <> ($3, $4))::int,
                      update_time = CASE WHEN (state, progress) <> ($3, $4) THEN now() ELSE update_time END
                  WHERE id = $1 AND lease_epoch = $2 AND leased AND write_sequence < $13
@@ -173,6 +208,12 @@ impl Store {
             Release::After(delay) => Some(delay),
             Release::Ended => None,
         };
+        // A disk that takes longer than this is the storage system's work, and no longer a controller's.
+        let busy_seconds = match release {
+            Release::Keep => 5.0,
+            Release::After(_) if progress.waiting.as_ref().is_some_and(|it| it.reason.is_brisk()) => 2.0,
+            Release::After(_) | Release::Ended => 0.0,
+        };
         let query = query
             .bind(lease.id)
             .bind(lease.epoch)
@@ -186,7 +227,8 @@ impl Store {
             .bind(due_in.map(|delay| delay.as_secs_f64()))
             .bind(progress.claims.iter().map(|claim| claim.uid.as_str()).collect::<Vec<_>>())
             .bind(plan.intent.target().bytes())
-            .bind(sequence);
+            .bind(sequence)
+            .bind(Some(busy_seconds).filter(|&seconds: &f64| seconds > 0.0));
         let recorded = match run::<Option<Option<Json<Cancel>>>>(
             "record_plan",
             query.fetch_optional(&self.pool),

@@ -2,6 +2,7 @@
 //! transaction spans a call to another system.
 
 mod accept;
+mod batches;
 mod conditions;
 mod connect;
 mod ending;
@@ -15,6 +16,7 @@ mod pool;
 mod read;
 mod row;
 mod signals;
+mod turns;
 mod webhook_key;
 
 use std::{
@@ -31,6 +33,7 @@ pub use self::{
     read::{PlanFilter, PlanSubject},
     row::{Opaque, Stored},
     signals::Signals,
+    turns::Turn,
 };
 use crate::{
     resize::reason::{Reason, Refusal},

@@ -9,7 +9,7 @@ use super::{Error, Store, Stored, row::columns, run};
 use crate::resize::{
     cluster::ClusterRef,
     objects::StatefulSet,
-    plan::{PlanId, State},
+    plan::{ClaimProgress, PlanId, State},
 };
 
 #[derive(Clone, Debug, Default)]
@@ -18,6 +18,9 @@ pub struct PlanFilter {
     pub namespaces: Option<Vec<String>>,
     pub subject: Option<PlanSubject>,
     pub states: Vec<State>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    pub requested_by: Option<String>,
     /// Only plans older than this one.
     pub before: Option<(Timestamp, PlanId)>,
 }
@@ -82,6 +85,16 @@ impl Store {
                 query.push(" AND finish_time IS NULL");
             }
         }
+        for (comparison, time) in
+            [(" AND create_time >= ", filter.since), (" AND create_time < ", filter.until)]
+        {
+            if let Some(time) = time {
+                query.push(comparison).push_bind(time.to_string()).push("::timestamptz");
+            }
+        }
+        if let Some(caller) = &filter.requested_by {
+            query.push(" AND requested_by = ").push_bind(caller);
+        }
         if let Some((time, id)) = filter.before {
             query
                 .push(" AND (create_time, id) < (")
@@ -94,6 +107,26 @@ impl Store {
             .push(" ORDER BY create_time DESC, id DESC LIMIT ")
             .push_bind(i64::try_from(limit).unwrap_or(i64::MAX));
         run("list_plans", query.build_query_as().fetch_all(&self.pool)).await
+    }
+
+    /// The claims of the plans that came after `time` for clusters or claims with these names, oldest first.
+    pub async fn later_claims(
+        &self,
+        time: Timestamp,
+        namespaces: &[String],
+        names: &[String],
+    ) -> Result<Vec<(Timestamp, ClaimProgress)>, Error> {
+        let query = sqlx::query_as(
+            "SELECT (extract(epoch FROM create_time) * 1e6)::bigint, jsonb_path_query(progress, '$.claims[*]', '{}', true) FROM plans
+             WHERE namespace = ANY($2) AND create_time > $1::timestamptz AND cluster = ANY($3) ORDER BY create_time",
+        );
+        let query = query.bind(time.to_string()).bind(namespaces).bind(names);
+        let rows: Vec<(i64, serde_json::Value)> =
+            run("list_later_claims", query.fetch_all(&self.pool)).await?;
+        let read = |(time, claim)| {
+            Some((Timestamp::from_microsecond(time).ok()?, serde_json::from_value(claim).ok()?))
+        };
+        Ok(rows.into_iter().filter_map(read).collect())
     }
 
     /// The namespaces that have a plan. It steps through the index, one row for each.

@@ -156,6 +156,7 @@ fn searched_intent(row: &PgRow) -> sqlx::Result<Intent> {
         override_gitops: false,
         override_source: false,
         ebs: None,
+        attributes_class: None,
         part_of: None,
     })
 }

@@ -32,6 +32,8 @@ pub struct Signals {
     pub work: Signal,
     /// Some plan may have changed.
     pub change: Signal,
+    /// This replica has made or steered a batch. The others find that by polling.
+    pub batches: Notify,
 }
 
 #[derive(Default)]
@@ -79,7 +81,7 @@ impl Store {
             listener.listen_all([WORK, CHANGE]).await.map(|()| listener)
         };
         let mut listener = timeout(DEADLINE, start).await.map_err(timed_out)??;
-        let Signals { work, change } = &*self.signals;
+        let Signals { work, change, .. } = &*self.signals;
         // Whatever was sent while nobody listened is lost.
         work.here.send_replace(());
         change.here.send_replace(());

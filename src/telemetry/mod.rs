@@ -21,7 +21,7 @@ pub use self::{
         Delivery, Outcome, PlanGauges, System, count_notifications, growth_pass, review_answered,
         set_certificate_expiry, set_ready, set_source_drift,
     },
-    rpc::{ObserveLayer, storage_method},
+    rpc::{ObserveLayer, call_is_about, storage_method},
     traces::{continue_trace, traceparent},
 };
 

@@ -14,7 +14,7 @@ use tracing::{Instrument, Span, field::Empty};
 
 use super::{continue_trace, metrics};
 
-const METHODS: [&str; 8] = [
+const METHODS: [&str; 17] = [
     "ResizeVolume",
     "GetPlan",
     "ListClusters",
@@ -22,6 +22,15 @@ const METHODS: [&str; 8] = [
     "ListPlans",
     "WatchPlan",
     "CancelPlan",
+    "CreateBatch",
+    "GetBatch",
+    "ListBatches",
+    "ListBatchVolumes",
+    "WatchBatch",
+    "PauseBatch",
+    "ResumeBatch",
+    "CancelBatch",
+    "ListFindings",
     "GetVersion",
 ];
 const CODES: [&str; 17] = [
@@ -48,6 +57,13 @@ const CODES: [&str; 17] = [
 pub fn storage_method(path: &str) -> Option<&'static str> {
     let name = path.strip_prefix("/headroom.v1.StorageService/")?;
     METHODS.into_iter().find(|method| *method == name)
+}
+
+/// Puts what a call wants to change in its log lines, before anything has checked those fields.
+pub fn call_is_about(fields: &[&str]) {
+    let words =
+        Vec::from_iter(fields.iter().filter(|field| !field.is_empty()).map(|field| format!("{field:.253}")));
+    Span::current().record("about", crate::resize::reason::plain(&words.join(" ")));
 }
 
 #[derive(Clone, Copy)]
@@ -89,6 +105,7 @@ where
             rpc.method = method,
             rpc.code = Empty,
             caller = Empty,
+            about = Empty,
         );
         if let Some(parent) = request.headers().get("traceparent").and_then(|value| value.to_str().ok()) {
             continue_trace(&span, parent);
@@ -140,7 +157,10 @@ impl Drop for Call {
 
         let _entered = self.span.enter();
         let milliseconds = self.began.elapsed().as_millis() as u64;
-        let writes = matches!(self.method, "ResizeVolume" | "CancelPlan");
+        let writes = matches!(
+            self.method,
+            "ResizeVolume" | "CancelPlan" | "CreateBatch" | "PauseBatch" | "ResumeBatch" | "CancelBatch"
+        );
         // A flood is counted, not logged, or it would become a flood of logs.
         let flood = matches!(self.code, Code::ResourceExhausted | Code::Unauthenticated);
         if (writes || ours || self.code == Code::PermissionDenied) && !flood {

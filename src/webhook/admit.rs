@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     auth::Action,
-    engine::manifests::{Vetted, is_passing},
+    engine::manifests::Vetted,
     resize::{
         cluster::ClusterRef,
         inventory::Object,
@@ -164,5 +164,5 @@ fn refusal(refusal: Refusal) -> Answer {
         ""
     };
     let text = format!("{reason}: {message}{advice}");
-    if is_passing(&refusal) { Answer::Defer(text) } else { Answer::Refuse(text) }
+    if refusal.reason.is_passing() { Answer::Defer(text) } else { Answer::Refuse(text) }
 }

@@ -11,7 +11,6 @@ use tokio::time::{Instant, sleep, timeout_at};
 
 use super::Webhook;
 use crate::{
-    engine::manifests::is_passing,
     kubernetes::{Event, for_a_caller},
     resize::{
         cluster::ClusterRef,
@@ -115,10 +114,10 @@ impl Webhook {
         for wish in &wishes {
             let Err(refusal) = self.submit(wish, meta, wanted, life).await else { continue };
             tracing::info!(cluster = %id, volume = wish.volume, %refusal, "a manifest's size gets no plan yet");
-            if !is_passing(&refusal) || refusal.reason == Reason::PlanInProgress {
+            if !refusal.reason.is_passing() || refusal.reason == Reason::PlanInProgress {
                 kubernetes.write_event(event(id, meta, &manifests::write_sizes([wish]), &refusal)).await;
             }
-            waits.push(if is_passing(&refusal) { LONGEST_WAIT } else { LONGEST_REFUSAL });
+            waits.push(if refusal.reason.is_passing() { LONGEST_WAIT } else { LONGEST_REFUSAL });
         }
         waits.into_iter().min()
     }

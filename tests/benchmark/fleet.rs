@@ -5,7 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use sandbox::{Options, Scenario, StatefulSet};
+use sandbox::{
+    Options, Scenario, StatefulSet,
+    proto::{CreateBatchRequest, ResizeVolumeRequest},
+};
 use serde_json::Value;
 use tokio::time::sleep;
 
@@ -15,6 +18,9 @@ use crate::{
     processor::{Spent, cpu_seconds},
     report::{Report, Samples, Target},
 };
+
+/// How many urgent resizes are timed on an idle service, and how many behind a burst.
+const URGENT: usize = 9;
 
 pub struct Fleet {
     pub scenario: Scenario,
@@ -74,9 +80,23 @@ impl Fleet {
         started.elapsed().as_secs_f64()
     }
 
+    /// The whole fleet as one batch, with as many plans at once as the floor has clusters.
+    async fn time_batch(&self, service: &Metered, size: &str) -> f64 {
+        let mut database = Database::of(&self.scenario).await;
+        let started = Instant::now();
+        let request =
+            CreateBatchRequest { max_concurrent: crate::CONCURRENCY as i32, ..service.batch_request(size) };
+        assert_eq!(service.batch(request).await.counts.unwrap().queued as usize, self.names.len());
+        database.await_none("SELECT count(*) FROM batches WHERE state = 'running'").await;
+        database.await_none("SELECT count(*) FROM batches WHERE state <> 'succeeded'").await;
+        database.await_success().await;
+        started.elapsed().as_secs_f64()
+    }
+
     /// Alternates Headroom with the floor, and returns Headroom's seconds and requests for each cluster.
     async fn compare(&self, report: &mut Report, service: &Metered, runs: usize) -> (Samples, f64) {
-        let [mut headroom, mut floor, mut settled, mut requests]: [Samples; 4] = Default::default();
+        let [mut headroom, mut batch, mut floor, mut settled, mut requests]: [Samples; 5] =
+            Default::default();
         let [mut with_headroom, mut with_floor] = [(); 2].map(|()| Spent::on(&self.scenario, service));
         let count = self.names.len();
         for _ in 0..runs {
@@ -94,15 +114,13 @@ impl Fleet {
                 settled.push(writes + written.elapsed().as_secs_f64());
             };
             with_floor.during(replay).await;
+            batch.push(self.time_batch(service, &self.next_size().await).await);
         }
         report.ratio(&format!("{count} clusters"), &headroom, ("floor", &floor), "s", Target::AtMost(1.25));
-        report.ratio(
-            "the same, with the floor timed until its disks have grown",
-            &headroom,
-            ("floor", &settled),
-            "s",
-            Target::None,
-        );
+        for (how, times) in [("single calls", &headroom), ("one batch", &batch)] {
+            let measure = format!("the same as {how}, with the floor timed until its disks have grown");
+            report.ratio(&measure, times, ("floor", &settled), "s", Target::AtMost(1.15));
+        }
         report.row(
             "the same: processor time for each cluster, in ms",
             &with_headroom.show(count * runs),
@@ -177,27 +195,44 @@ pub async fn large(report: &mut Report, runs: usize) {
 async fn burst_on_three_replicas(report: &mut Report, fleet: &Fleet) {
     let s = &fleet.scenario;
     let urgent = Scenario::named(&s.sandbox, HEADROOM, "urgent").await;
-    urgent.statefulset(StatefulSet::new("db").replicas(3).volume("data", "10Gi")).await;
+    let names = Vec::from_iter((0..2 * URGENT).map(|index| format!("db{index}")));
+    for_each(&names, async |name| {
+        drop(urgent.statefulset(StatefulSet::new(name).replicas(3).volume("data", "10Gi").parallel()).await)
+    })
+    .await;
+    let time_each = async |service: &Metered, names: &[String]| {
+        let mut times = Samples::default();
+        for name in names {
+            sleep(Duration::from_secs(1)).await;
+            let request = ResizeVolumeRequest { namespace: "urgent".into(), ..service.request(name, "20Gi") };
+            times.push(1000.0 * service.time_one(request).await);
+        }
+        times
+    };
+    let size = fleet.next_size().await;
+    let idle = time_each(&Metered::start(s.service()).await, &names[..URGENT]).await;
     let front = Metered::start(s.service().args(&["--workers", "0"])).await;
-    fleet.ask_all(&front, &fleet.next_size().await).await;
+    fleet.ask_all(&front, &size).await;
     drop(front);
 
     let replicas = futures::future::join_all([(); 3].map(|()| Metered::start(s.service()))).await;
     let mut database = Database::of(s).await;
-    let request = sandbox::proto::ResizeVolumeRequest {
-        namespace: "urgent".into(),
-        ..replicas[0].request("db", "20Gi")
-    };
-    let seconds = replicas[0].time_one(request).await;
+    sleep(Duration::from_secs(3)).await;
+    let behind = time_each(&replicas[0], &names[URGENT..]).await;
     let left = database.active().await as f64;
-    let started = Instant::now();
     database.await_success().await;
-    let drained = format!("the burst took {:.0} s more", started.elapsed().as_secs_f64());
+    report.ratio(
+        "Urgent resize behind another namespace's burst of 1,000",
+        &behind,
+        ("idle", &idle),
+        "ms",
+        Target::AtMost(3.0),
+    );
     report.row(
-        "Urgent resize behind a burst of 1,000, one run",
-        &format!("{seconds:.1} s"),
-        &drained,
-        (left, " still active"),
+        "the same: plans of the burst that were active afterwards",
+        "",
+        "",
+        (left, ""),
         Target::AtLeast(500.0),
     );
 
@@ -207,7 +242,7 @@ async fn burst_on_three_replicas(report: &mut Report, fleet: &Fleet) {
         writes += deletes + replica.requests("verb=\"create\"").await;
         shares.push(deletes.to_string());
     }
-    let twice = (writes - 2.0 * 1001.0, " done twice");
+    let twice = (writes - 2.0 * (fleet.names.len() + URGENT) as f64, " done twice");
     report.row(
         "The same, on three replicas: StatefulSets replaced by each",
         &shares.join(", "),

@@ -114,8 +114,7 @@ impl Database {
     /// Waits until every plan has ended. Each must have succeeded, with no step left out.
     pub async fn await_success(&mut self) {
         self.await_none("SELECT count(*) FROM plans WHERE finish_time IS NULL").await;
-        let others =
-            "SELECT count(*) FROM plans WHERE state <> 'succeeded' OR progress->'owner'->'skipped' = 'true'";
+        let others = "SELECT count(*) FROM plans WHERE state <> 'succeeded' OR progress->'steps' @> '[{\"state\": \"skipped\"}]'";
         assert_eq!(self.count(others).await, 0, "some plans did not succeed whole");
     }
 }

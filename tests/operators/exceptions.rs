@@ -132,6 +132,19 @@ async fn clickhouse_has_no_claim_grown_once_it_is_told_to_delete_such_claims() {
 }
 
 #[tokio::test]
+async fn the_plugin_suggests_no_other_way_where_none_is_safe() {
+    let s = Scenario::new(HEADROOM).await;
+    let cluster = s.operated(CLICKHOUSE.cluster("db").replicas(1)).await;
+    cluster.patch(failed_claims("Delete")).await;
+    let service = s.serve().await;
+
+    let line = format!("resize db 15Gi --claims-only --yes --server {}", service.port);
+    let output = s.run(env!("CARGO_BIN_EXE_kubectl-headroom"), &Vec::from_iter(line.split(' '))).await;
+    assert_mentions(&output.stderr, &["it is not safe to grow"]);
+    assert!(!output.stderr.contains("through the operator"), "{}", output.stderr);
+}
+
+#[tokio::test]
 async fn a_claim_above_the_target_leaves_the_resource_until_all_can_have_that_size() {
     let site = Site::new(OPENSEARCH.cluster("logs")).await;
     grow_by_hand(&site.s, "data-logs-nodes-0", "20Gi").await;

@@ -13,7 +13,7 @@ async fn every_method_refuses_a_missing_or_bad_token_and_changes_nothing() {
     let service = s.service().args(&AUTH).start().await;
     let admin = user(&s, &service, "admin");
     let plan = accepted(&admin, resize(s.namespace(), "db", "12Gi")).await;
-    let target = Target { namespace: s.namespace(), cluster: "db", plan: &plan.id };
+    let target = Target { namespace: s.namespace(), cluster: "db", plan: &plan.id, batch: "abcd" };
 
     let token = s.sandbox.control_plane.token("admin");
     let header = |value: &str| with_header(service.channel(), "authorization", value);
@@ -84,7 +84,7 @@ async fn with_an_audience_only_tokens_made_for_it_are_taken() {
 async fn when_no_review_can_be_made_even_an_administrator_is_refused() {
     let s = scenario().await;
     let service = s.service().args(&AUTH).chart_value("auth", json!({"mode": "none"})).start().await;
-    let target = Target { namespace: s.namespace(), cluster: "db", plan: "abcd" };
+    let target = Target { namespace: s.namespace(), cluster: "db", plan: "abcd", batch: "abcd" };
     for method in METHODS {
         denied(
             call(&user(&s, &service, "admin"), method, target).await,

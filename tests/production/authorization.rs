@@ -13,6 +13,8 @@ struct Teams {
     service: Service,
     our_plan: Plan,
     their_plan: Plan,
+    /// Of ours, of theirs, and of both.
+    batches: [String; 3],
 }
 
 async fn teams() -> Teams {
@@ -23,33 +25,48 @@ async fn teams() -> Teams {
     let both = format!("{},{}", ours.namespace(), theirs.namespace());
     let service = ours.service().args(&AUTH).args(&["--namespaces", &both, "--workers", "0"]).start().await;
     let admin = user(&ours, &service, "admin");
+    let batches = futures::future::join_all(
+        [ours.namespace(), theirs.namespace(), ""].map(|it| stored_batch(&admin, it)),
+    );
+    let batches = batches.await.try_into().unwrap();
     let our_plan = accepted(&admin, resize(ours.namespace(), "db", "15Gi")).await;
     let their_plan = accepted(&admin, resize(theirs.namespace(), "db", "15Gi")).await;
-    Teams { ours, theirs, service, our_plan, their_plan }
+    Teams { ours, theirs, service, our_plan, their_plan, batches }
 }
 
 #[tokio::test]
 async fn in_the_wrong_namespace_every_method_answers_the_same_whatever_exists() {
     let t = teams().await;
     let resizer = user(&t.ours, &t.service, "resizer");
-    let real = Target { namespace: t.theirs.namespace(), cluster: "db", plan: &t.their_plan.id };
+    let real = Target {
+        namespace: t.theirs.namespace(),
+        cluster: "db",
+        plan: &t.their_plan.id,
+        batch: &t.batches[1],
+    };
     let unreal = Target {
         namespace: "no-such-namespace",
         cluster: "nothing",
         plan: &uuid::Uuid::new_v4().to_string(),
+        batch: &uuid::Uuid::new_v4().to_string(),
     };
 
     for method in METHODS {
         let (code, reason) = match method {
             "GetVersion" => continue,
             "GetPlan" | "WatchPlan" | "CancelPlan" => (Code::NotFound, "PLAN_NOT_FOUND"),
+            "CreateBatch" | "ListBatches" => (Code::PermissionDenied, "NOT_ALLOWED"),
+            _ if method.contains("Batch") => (Code::NotFound, "BATCH_NOT_FOUND"),
             _ => (Code::PermissionDenied, "NOT_ALLOWED"),
         };
         let mut answers = Vec::new();
         for target in [real, unreal] {
             let message = denied(call(&resizer, method, target).await, code, reason);
-            let asked_about = if code == Code::NotFound { target.plan } else { target.namespace };
-            answers.push(message.replace(asked_about, "_"));
+            answers.push(
+                [target.plan, target.batch, target.namespace]
+                    .iter()
+                    .fold(message, |text, name| text.replace(name, "_")),
+            );
         }
         assert_eq!(answers[0], answers[1], "{method}");
     }
@@ -57,12 +74,39 @@ async fn in_the_wrong_namespace_every_method_answers_the_same_whatever_exists() 
     let after = user(&t.ours, &t.service, "admin").get_plan(get).await.unwrap().into_inner().plan;
     assert_eq!(after.as_ref(), Some(&t.their_plan));
 
-    let allowed = Target { namespace: t.ours.namespace(), cluster: "db", plan: &t.our_plan.id };
+    let allowed =
+        Target { namespace: t.ours.namespace(), cluster: "db", plan: &t.our_plan.id, batch: &t.batches[0] };
     for method in METHODS {
         call(&resizer, method, allowed).await.unwrap_or_else(|status| panic!("{method}: {status}"));
     }
     // It names no namespace, so having a name is enough.
     version(&user(&t.ours, &t.service, "stranger")).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_batch_needs_the_right_in_each_of_its_namespaces_and_a_denial_is_logged_with_its_target() {
+    let t = teams().await;
+    let mut resizer = user(&t.ours, &t.service, "resizer");
+    let listed = resizer.list_batches(ListBatchesRequest::default()).await.unwrap().into_inner().batches;
+    assert_eq!(Vec::from_iter(listed.iter().map(|batch| &batch.id)), [&t.batches[0]]);
+    let shared = Target { batch: &t.batches[2], ..Target::default() };
+    denied(call(&resizer, "CancelBatch", shared).await, Code::NotFound, "BATCH_NOT_FOUND");
+
+    grant(&t.theirs, "headroom-viewer", "resizers").await;
+    until("the new right to count", || async { call(&resizer, "GetBatch", shared).await.is_ok() }).await;
+    until("the listing to have their volume", || async {
+        call(&resizer, "CreateBatch", shared).await.is_err()
+    })
+    .await;
+    for method in ["CreateBatch", "PauseBatch", "ResumeBatch", "CancelBatch"] {
+        let message = denied(call(&resizer, method, shared).await, Code::PermissionDenied, "NOT_ALLOWED");
+        assert!(message.contains(t.theirs.namespace()), "{method}: {message}");
+    }
+
+    resizer.resize_volume(resize(t.theirs.namespace(), "ledger", "9Ti")).await.unwrap_err();
+    let target = format!("{} ledger 9Ti", t.theirs.namespace());
+    let is_it = |line: &str| ["denied", "resizer", &target].iter().all(|part| line.contains(part));
+    until("the denial in the log", || async { t.service.log().lines().any(is_it) }).await;
 }
 
 #[tokio::test]
@@ -121,11 +165,30 @@ async fn a_viewer_reads_and_cannot_resize_or_cancel() {
     let service = s.service().args(&AUTH).args(&["--workers", "0"]).start().await;
     let plan = accepted(&user(&s, &service, "admin"), resize(s.namespace(), "db", "15Gi")).await;
 
+    s.statefulset(StatefulSet::new("other").volume("data", "10Gi")).await;
+    let admin = user(&s, &service, "admin");
+    until("the cache to have it", || async {
+        admin.clone().create_batch(batch(s.namespace())).await.is_ok()
+    })
+    .await;
+    let batch = admin
+        .clone()
+        .list_batches(ListBatchesRequest::default())
+        .await
+        .unwrap()
+        .into_inner()
+        .batches
+        .remove(0)
+        .id;
     let mut viewer = user(&s, &service, "viewer");
     for method in METHODS {
-        let answer =
-            call(&viewer, method, Target { namespace: s.namespace(), cluster: "db", plan: &plan.id }).await;
-        if matches!(method, "ResizeVolume" | "CancelPlan") {
+        let answer = call(
+            &viewer,
+            method,
+            Target { namespace: s.namespace(), cluster: "db", plan: &plan.id, batch: &batch },
+        )
+        .await;
+        if ["Resize", "Cancel", "Create", "Pause", "Resume"].iter().any(|verb| method.starts_with(verb)) {
             let message = denied(answer, Code::PermissionDenied, "NOT_ALLOWED");
             assert!(message.contains("\"viewer\"") && message.contains("headroom-resizer"), "{message}");
         } else {

@@ -18,14 +18,23 @@ use tonic_health::pb::{
 use crate::helm;
 
 pub const AUTH: [&str; 2] = ["--auth", "kubernetes"];
-pub const METHODS: [&str; 8] = [
+pub const METHODS: [&str; 17] = [
+    "CancelBatch",
     "CancelPlan",
+    "CreateBatch",
+    "GetBatch",
     "GetPlan",
     "GetVersion",
+    "ListBatchVolumes",
+    "ListBatches",
     "ListClusters",
     "ListDrift",
+    "ListFindings",
     "ListPlans",
+    "PauseBatch",
     "ResizeVolume",
+    "ResumeBatch",
+    "WatchBatch",
     "WatchPlan",
 ];
 
@@ -117,12 +126,34 @@ pub struct Target<'a> {
     pub namespace: &'a str,
     pub cluster: &'a str,
     pub plan: &'a str,
+    pub batch: &'a str,
 }
 
 pub async fn call(client: &Client, method: &str, target: Target<'_>) -> Result<(), Status> {
     let mut client = client.clone();
     let (namespace, id) = (target.namespace.to_owned(), target.plan.to_owned());
+    let id = if method.contains("Batch") { target.batch.to_owned() } else { id };
     match method {
+        "CreateBatch" => client
+            .create_batch(CreateBatchRequest { validate_only: true, ..batch(&namespace) })
+            .await
+            .map(drop),
+        "GetBatch" => client.get_batch(GetBatchRequest { id }).await.map(drop),
+        "ListBatches" => {
+            client.list_batches(ListBatchesRequest { namespace, ..Default::default() }).await.map(drop)
+        }
+        "ListBatchVolumes" => {
+            client.list_batch_volumes(ListBatchVolumesRequest { id, ..Default::default() }).await.map(drop)
+        }
+        "WatchBatch" => {
+            client.watch_batch(WatchBatchRequest { id }).await?.into_inner().message().await.map(drop)
+        }
+        "PauseBatch" => client.pause_batch(PauseBatchRequest { id, ..Default::default() }).await.map(drop),
+        "ResumeBatch" => client.resume_batch(ResumeBatchRequest { id }).await.map(drop),
+        "CancelBatch" => client.cancel_batch(CancelBatchRequest { id, ..Default::default() }).await.map(drop),
+        "ListFindings" => {
+            client.list_findings(ListFindingsRequest { namespace, ..Default::default() }).await.map(drop)
+        }
         "ResizeVolume" => {
             client.resize_volume(resize(target.namespace, target.cluster, "15Gi")).await.map(drop)
         }
@@ -157,6 +188,15 @@ pub fn resize(namespace: &str, cluster: &str, size: &str) -> ResizeVolumeRequest
         size: size.into(),
         ..Default::default()
     }
+}
+
+pub fn batch(namespace: &str) -> CreateBatchRequest {
+    CreateBatchRequest { namespace: namespace.into(), all: true, size: "15Gi".into(), ..Default::default() }
+}
+
+/// Stores a [`batch`], and returns its id.
+pub async fn stored_batch(client: &Client, namespace: &str) -> String {
+    client.clone().create_batch(batch(namespace)).await.unwrap().into_inner().batch.unwrap().id
 }
 
 pub async fn accepted(client: &Client, request: ResizeVolumeRequest) -> Plan {

@@ -29,7 +29,7 @@ async fn a_certificate_from_kubernetes_own_client_ca_names_a_user_and_a_group() 
         without_token(tls(&service.port, &ca, "localhost", Some(&certificate)))
     };
 
-    let target = Target { namespace: s.namespace(), cluster: "db", plan: "" };
+    let target = Target { namespace: s.namespace(), cluster: "db", plan: "", batch: "" };
     denied(
         call(&holder("outsider", None), "ResizeVolume", target).await,
         Code::PermissionDenied,

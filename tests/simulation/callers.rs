@@ -79,6 +79,7 @@ impl Process {
             size: Some(Typed::Absolute(Amount { size: Size::from_gib(call.gib), decimal: false })),
             mode: self.world().setup.mode,
             ebs: None,
+            attributes_class: None,
             allow_large_growth: false,
             claims_only: false,
             replace: call.replace,

@@ -190,6 +190,14 @@ impl Kubernetes for Process {
     }
 
     /// The model has no quota but the one that admission can pretend to.
+    /// The model has no such class.
+    async fn attributes_class(
+        &self,
+        _: &str,
+    ) -> FromKubernetes<Option<crate::resize::objects::AttributesClass>> {
+        Ok(None)
+    }
+
     async fn limits(&self, _: &str) -> Result<Budget, Error> {
         Ok(Budget::default())
     }

@@ -100,7 +100,11 @@ impl Process {
             kubernetes: self.shared(),
             ebs: Some(self.clone()),
             clock: self.clone(),
-            reach: Reach { modes: vec![Mode::Pvc, Mode::Ebs, Mode::Auto], namespaces: Vec::new() },
+            reach: Reach {
+                modes: vec![Mode::Pvc, Mode::Ebs, Mode::Auto],
+                namespaces: Vec::new(),
+                burst_window: u16::MAX,
+            },
             workers: 1,
             lease: lease.length,
             ebs_settle: SignedDuration::from_secs(60),

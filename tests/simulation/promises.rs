@@ -56,7 +56,7 @@ impl World {
         let plan = &self.store.rows[write.plan].plan;
         let target = plan.intent.target();
         match &write.action {
-            Action::Request { claim, size } => {
+            Action::Request { claim, size, .. } => {
                 let inherited =
                     self.store.rows[..write.plan].iter().any(|row| row.plan.intent.target() == *size);
                 assert!(*size == target || (inherited && *size <= self.disk_of(claim)), "asked for {size}");

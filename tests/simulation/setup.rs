@@ -111,7 +111,8 @@ impl Setup {
             [("set", name)].into_iter().chain(self.operator.map(|_| ("database", NAME))).collect();
         let mut meta = Meta { labels: selector.clone(), ..named(name) };
         set_image(&mut meta, "1");
-        let template = |&volume: &&str| Template { name: volume.into(), size: size(volume) };
+        let template =
+            |&volume: &&str| Template { name: volume.into(), size: size(volume), attributes_class: None };
         StatefulSet {
             meta,
             replicas: self.replicas,

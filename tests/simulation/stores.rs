@@ -58,7 +58,8 @@ trait Subject: Store {
         grant: Option<&Grant>,
     ) -> Option<PlanId> {
         let budget = &Budget::default();
-        let admission = Admission { plan, key, replaces, budget, reserved: &[], grant, traceparent: None };
+        let admission =
+            Admission { plan, key, replaces, budget, reserved: &[], grant, turn: None, traceparent: None };
         match self.accept(admission).await.unwrap() {
             Accepted::Stored(stored) => Some(stored.plan.id),
             Accepted::Raced => None,
@@ -93,7 +94,7 @@ trait Subject: Store {
 
 impl Subject for store::Store {
     async fn lease_due(&self, length: Duration) -> Vec<(Lease, Plan)> {
-        let reach = Reach { modes: vec![Mode::Pvc], namespaces: Vec::new() };
+        let reach = Reach { modes: vec![Mode::Pvc], namespaces: Vec::new(), burst_window: u16::MAX };
         let leased = self.lease(&reach, &[], 100, length).await.unwrap();
         leased.into_iter().map(|it| (it.lease, it.plan.unwrap())).collect()
     }

@@ -14,7 +14,7 @@ use super::{
     writes::manage_policy,
 };
 use crate::{
-    engine::{intake::Intake, manifests::is_passing},
+    engine::intake::Intake,
     resize::{
         cluster::ClusterRef,
         inventory::{Kind, Object},
@@ -211,7 +211,7 @@ impl Process {
                 "{wish:?}: {:?}",
                 answer.as_ref().map(|it| it.as_ref().map(|it| it.plan.id))
             );
-            is_done &= !answer.is_err_and(|refusal| is_passing(&refusal));
+            is_done &= !answer.is_err_and(|refusal| refusal.reason.is_passing());
         }
         is_done
     }

@@ -129,10 +129,10 @@ impl World {
                 return refused(Rejection::Forbidden, "the namespace is being terminated");
             }
             Action::Probe { .. } | Action::ProbeCopy { .. } => return Sent::Applied,
-            Action::Request { claim, size } if *size > claim.requested && !self.setup.expandable => {
+            Action::Request { claim, size, .. } if *size > claim.requested && !self.setup.expandable => {
                 return refused(Rejection::Forbidden, "the class must support resize");
             }
-            Action::Request { claim, size } if *size < claim.requested && *size <= claim.capacity => {
+            Action::Request { claim, size, .. } if *size < claim.requested && *size <= claim.capacity => {
                 return refused(Rejection::Invalid, "field can not be less than status.capacity");
             }
             Action::ModifyDisk { .. } if self.chance(self.odds.ebs / 2) => {
@@ -190,7 +190,7 @@ impl World {
             | Action::ProbeCopy { .. }
             | Action::EraseCopy(_)
             | Action::TakeLock => {}
-            Action::Request { claim, size } => {
+            Action::Request { claim, size, .. } => {
                 api.edit(&claim.meta.name, |it: &mut Claim| it.requested = *size)
             }
             Action::GrowPv { pv, size } => api.edit(&pv.meta.name, |it: &mut PersistentVolume| {

@@ -21,7 +21,7 @@ pub enum Assessment {
 
 pub fn assess(
     request: &Request,
-    Facts { cluster, volume, intent, rivals, .. }: &Facts<'_>,
+    Facts { cluster, volume, intent, attributes_class, rivals, .. }: &Facts<'_>,
     policy: &Policy,
     takes_plans: bool,
     now: Timestamp,
@@ -55,6 +55,7 @@ pub fn assess(
             None => {}
         }
     }
+    check::check_attributes(intent, attributes_class.as_ref(), cluster, volume)?;
     let plan = check::begin(request, intent.clone(), cluster, volume, policy, now)?;
     Ok(Assessment::Begin(Box::new(plan)))
 }
@@ -81,7 +82,7 @@ fn in_progress(active: &Plan, way_out: &str) -> Refusal {
         "plan {id} is already taking volume {} of {} to {}; {way_out}",
         intent.volume,
         intent.cluster,
-        intent.target()
+        intent.changes()
     );
     Refusal::new(Reason::PlanInProgress, message).with("planId", id)
 }

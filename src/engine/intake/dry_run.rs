@@ -36,7 +36,7 @@ impl<O: Outside> Intake<O> {
         let claims_are_current = current.count() == cluster.members().count();
         let plan = draft.finish(&answers, cluster, volume)?;
         let replaces = facts.rivals.iter().map(|rival| rival.plan.id).collect();
-        Ok(NewPlan { plan, grant: None, replaces, budget, reserved, claims_are_current })
+        Ok(NewPlan { plan, grant: None, turn: None, replaces, budget, reserved, claims_are_current })
     }
 
     /// Gives the API server's answers, in the order of the draft's rehearsals.

@@ -9,7 +9,7 @@ use crate::{
     resize::{
         check::{self, Request},
         cluster::{Cluster, Volume},
-        objects::split_ordinal,
+        objects::{AttributesClass, split_ordinal},
         plan::{Intent, Mode},
         reason::{Reason, Refusal},
         resolve::{self, Found},
@@ -23,6 +23,8 @@ pub struct Facts<'a> {
     pub cluster: Cow<'a, Cluster>,
     pub volume: Volume,
     pub intent: Intent,
+    /// The one that the request names, if it exists.
+    pub attributes_class: Option<AttributesClass>,
     /// The active plans on the volume or on any of its claims.
     pub rivals: Vec<Stored>,
 }
@@ -39,7 +41,15 @@ impl<O: Outside> Intake<O> {
         let intent = check::intent(request, &cluster, &volume)?;
         let uids: Vec<_> = volume.members.iter().map(|member| member.claim.meta.uid.as_str()).collect();
         let rivals = self.store.rivals(&intent, &uids).await?;
-        Ok(Facts { look, cluster, volume, intent, rivals })
+        let attributes_class = self.attributes_class(request.attributes_class.as_deref()).await?;
+        Ok(Facts { look, cluster, volume, intent, attributes_class, rivals })
+    }
+
+    pub async fn attributes_class(&self, name: Option<&str>) -> Result<Option<AttributesClass>, Refusal> {
+        match name {
+            Some(name) => Ok(self.kubernetes.attributes_class(name).await?),
+            None => Ok(None),
+        }
     }
 
     /// The cache gives a first guess at what the name means. Anything but a plain answer is asked again

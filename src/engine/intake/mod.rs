@@ -5,13 +5,14 @@
 
 mod assess;
 mod dry_run;
+mod foresee;
 mod gather;
 mod workloads;
 
 use std::sync::Arc;
 
-pub use self::assess::disabled;
 use self::assess::{Assessment, assess};
+pub use self::{assess::disabled, foresee::Limits};
 use super::{
     Live,
     outside::{Clock, Outside, Store},
@@ -23,7 +24,7 @@ use crate::{
         plan::{Mode, Plan, PlanId},
         reason::{Reason, Refusal},
     },
-    store::{Accepted, Admission, Grant, RequestKey, Stored},
+    store::{Accepted, Admission, Grant, RequestKey, Stored, Turn},
     telemetry,
 };
 
@@ -59,6 +60,8 @@ pub struct NewPlan {
     pub plan: Plan,
     /// A policy sets this between the two calls.
     pub grant: Option<Grant>,
+    /// And a batch this.
+    pub turn: Option<Turn>,
     replaces: Vec<PlanId>,
     budget: Budget,
     reserved: Vec<Reservation>,
@@ -162,11 +165,20 @@ impl<O: Outside> Intake<O> {
                 _ => Ok(*stored),
             },
             Prepared::New(new) => {
-                let NewPlan { plan, replaces, budget, reserved, grant, .. } = &*new;
+                let NewPlan { plan, replaces, budget, reserved, grant, turn, .. } = &*new;
                 let (grant, traceparent) = (grant.as_ref(), telemetry::traceparent());
                 match self
                     .store
-                    .accept(Admission { plan, key, replaces, budget, reserved, grant, traceparent })
+                    .accept(Admission {
+                        plan,
+                        key,
+                        replaces,
+                        budget,
+                        reserved,
+                        grant,
+                        turn: *turn,
+                        traceparent,
+                    })
                     .await?
                 {
                     Accepted::Stored(stored) => Ok(*stored),
@@ -187,7 +199,7 @@ impl<O: Outside> Intake<O> {
                     "request_id {:?} was used for a different request, whose plan {id} takes {} to {}; use a new id",
                     key.request_id,
                     intent.cluster,
-                    intent.target()
+                    intent.changes()
                 );
                 Err(Refusal::new(Reason::RequestIdReused, message).with("planId", id))
             }

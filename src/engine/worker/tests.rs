@@ -25,7 +25,7 @@ use crate::{
 const LEASE: Duration = Duration::from_secs(60);
 
 fn reach() -> Reach {
-    Reach { modes: vec![Mode::Pvc], namespaces: Vec::new() }
+    Reach { modes: vec![Mode::Pvc], namespaces: Vec::new(), burst_window: u16::MAX }
 }
 
 /// Plans that are due in the order of their `reason`, which counts from 1.
@@ -42,6 +42,7 @@ async fn store_with_plans(url: &str, count: i32, workers: u16) -> Store {
         part_of: None,
         override_source: false,
         ebs: None,
+        attributes_class: None,
     };
     let insert = "
         INSERT INTO plans (id, intent, namespace, cluster, kind, api_group, volume, mode, requested_by, reason, state, progress, watches, rank, due_time)

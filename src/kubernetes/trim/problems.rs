@@ -12,6 +12,7 @@ use crate::resize::objects::{Operation, Problem, Warning};
 pub fn of_condition(condition: &Value) -> Option<Problem> {
     let during = match condition["type"].as_str()? {
         "ControllerResizeError" => Operation::GrowingDisk,
+        "ModifyVolumeError" => Operation::Modifying,
         "NodeResizeError" => Operation::GrowingFilesystem,
         _ => return None,
     };
@@ -42,6 +43,7 @@ pub fn warning(raw: &Value) -> Option<Warning> {
             "PersistentVolumeClaim" | "PersistentVolume" | "Pod",
             "VolumeResizeFailed" | "FileSystemResizeFailed",
         ) => Operation::GrowingFilesystem,
+        ("PersistentVolumeClaim", "VolumeModifyFailed") => Operation::Modifying,
         ("PersistentVolumeClaim", "ProvisioningFailed" | "FailedBinding" | "ClaimLost" | "ClaimMisbound") => {
             Operation::Binding
         }

@@ -17,6 +17,7 @@ pub fn stateful_set(raw: &Value) -> StatefulSet {
     let template = |template: &Value| Template {
         name: text(&template["metadata"]["name"]),
         size: size(&template["spec"]["resources"]["requests"]["storage"]).unwrap_or_default(),
+        attributes_class: template["spec"]["volumeAttributesClassName"].as_str().map(String::from),
     };
     let policy = format!("f:{POLICY}");
     let owns_policy = |entry: &&Value| !entry["fieldsV1"]["f:spec"][&policy]["f:whenDeleted"].is_null();

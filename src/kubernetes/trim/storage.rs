@@ -9,7 +9,7 @@ use super::{
 };
 use crate::{
     kubernetes::GROWN_ANNOTATION,
-    resize::objects::{Autoscaler, Backing, Claim, PersistentVolume, ResizeStatus, StorageClass},
+    resize::objects::{Attributes, Autoscaler, Backing, Claim, PersistentVolume, ResizeStatus, StorageClass},
 };
 
 pub fn claim(raw: &Value) -> Claim {
@@ -18,18 +18,15 @@ pub fn claim(raw: &Value) -> Claim {
     let condition = |name: &str| conditions().find(|condition| condition["type"] == name);
     let (resizing, filesystem_pending) = (condition("Resizing"), condition("FileSystemResizePending"));
     let annotated = raw["metadata"]["annotations"]["volume.beta.kubernetes.io/storage-class"].as_str();
-    let attributes_classes = [
-        &spec["volumeAttributesClassName"],
-        &status["currentVolumeAttributesClassName"],
-        &status["modifyVolumeStatus"]["targetVolumeAttributesClassName"],
-    ];
+    let attributes = Attributes {
+        wanted: text(&spec["volumeAttributesClassName"]),
+        current: text(&status["currentVolumeAttributesClassName"]),
+        in_progress: text(&status["modifyVolumeStatus"]["targetVolumeAttributesClassName"]),
+        infeasible: status["modifyVolumeStatus"]["status"] == "Infeasible",
+    };
     Claim {
         meta: meta(raw),
-        attributes_classes: attributes_classes
-            .into_iter()
-            .map(text)
-            .filter(|name| !name.is_empty())
-            .collect(),
+        attributes: (attributes != Attributes::default()).then(|| Box::new(attributes)),
         class: annotated.or(spec["storageClassName"].as_str()).map(String::from),
         bound_to: (status["phase"] == "Bound").then(|| text(&spec["volumeName"])),
         set_aside: false,

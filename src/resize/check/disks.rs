@@ -20,6 +20,12 @@ fn assumed_shape(member: &Member) -> Option<Shape> {
     Some(Shape { gib: member.disk_size().gib(), volume_type, iops: None, throughput: None })
 }
 
+/// What the size of a claim's disk costs, if it is on EBS and its class's type has a price.
+pub fn monthly_usd(member: &Member, prices: &Prices) -> Option<f64> {
+    let disk = prices.priced(&assumed_shape(member)?)?;
+    Some((disk.usd_per_gib * disk.gib as f64 * 100.0).round() / 100.0)
+}
+
 /// What holds for all of a volume's EBS disks, by their classes' types.
 pub struct EbsTerms {
     pub largest: Option<Size>,
@@ -70,9 +76,14 @@ pub fn check(plan: &mut Plan, seen: &Observed, volume: &Volume, prices: &Prices)
     let target = plan.intent.target();
     let (mut costs, mut priced) = (Vec::new(), BTreeMap::new());
     let mut price = |member: &Member, before: Option<&Shape>, change: &Change| {
-        costs.push(before.and_then(|shape| prices.added_monthly_usd(shape, change)));
-        let after = before.and_then(|shape| prices.priced(&shape.after(change)));
-        priced.extend(after.map(|disk| (member.claim.meta.uid.clone(), disk)));
+        let added = before.and_then(|shape| prices.added_monthly_usd(shape, change));
+        costs.push(added);
+        if let Some((before, added)) = before.zip(added)
+            && let Some(mut disk) = prices.priced(&before.after(change))
+        {
+            disk.usd_for_settings = added - disk.usd_per_gib * disk.gib.saturating_sub(before.gib) as f64;
+            priced.insert(member.claim.meta.uid.clone(), disk);
+        }
     };
     let mut smallest = None;
     for member in volume.members.iter().filter(|member| member.is_bound()) {

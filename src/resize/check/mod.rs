@@ -1,6 +1,7 @@
 //! Turns a request into a plan or a refusal, before anything is stored.
 
 mod alone;
+mod attributes;
 mod disks;
 mod known;
 mod notices;
@@ -16,18 +17,19 @@ use jiff::Timestamp;
 
 pub use self::{
     alone::narrow,
-    disks::{changes, ebs_terms},
+    attributes::check_attributes,
+    disks::{changes, ebs_terms, monthly_usd},
     quota::{Budget, Reservation, Room},
 };
 use super::{
-    cluster::{Cluster, Member, Volume},
+    cluster::{Cluster, ClusterRef, Member, Volume},
     ebs::{Prices, Settings},
     history::Happened,
     plan::{Intent, Mode, Plan, PlanId, Progress, State},
     reason::{Failure, Notice, Reason, Refusal},
     size::Size,
     step::{self, Action, Observed, Reached, Rejection, Sent},
-    typed::Typed,
+    typed::{Amount, Typed},
 };
 
 /// A request, parsed.
@@ -42,6 +44,7 @@ pub struct Request {
     pub size: Option<Typed>,
     pub mode: Mode,
     pub ebs: Option<Settings>,
+    pub attributes_class: Option<String>,
     pub allow_large_growth: bool,
     pub claims_only: bool,
     pub replace: bool,
@@ -49,6 +52,35 @@ pub struct Request {
     pub override_source: bool,
     pub requested_by: String,
     pub reason: String,
+}
+
+impl Request {
+    /// For a volume that is known already, with no option set.
+    pub fn exact(cluster: &ClusterRef, volume: &str, size: Option<Size>, mode: Mode) -> Self {
+        let is_built_in = cluster.is_set() || cluster.is_claim();
+        Self {
+            namespace: cluster.namespace.clone(),
+            cluster: cluster.name.clone(),
+            kind: if is_built_in {
+                cluster.kind.clone()
+            } else {
+                format!("{}.{}", cluster.kind, cluster.group)
+            },
+            volume: volume.into(),
+            claim: String::new(),
+            size: size.map(|size| Typed::Absolute(Amount { size, decimal: false })),
+            mode,
+            ebs: None,
+            attributes_class: None,
+            allow_large_growth: false,
+            claims_only: false,
+            replace: false,
+            override_gitops: false,
+            override_source: false,
+            requested_by: String::new(),
+            reason: String::new(),
+        }
+    }
 }
 
 /// What this installation allows.
@@ -88,6 +120,7 @@ pub fn intent(request: &Request, cluster: &Cluster, volume: &Volume) -> Result<I
         override_gitops: request.override_gitops,
         override_source: request.override_source,
         ebs: request.ebs.clone(),
+        attributes_class: request.attributes_class.clone(),
         part_of: cluster.part_of.clone(),
     };
     let fixed = volume.members.iter().any(|member| member.is_bound() && !member.is_expandable());
@@ -107,7 +140,11 @@ pub fn begin(
     policy: &Policy,
     now: Timestamp,
 ) -> Result<Plan, Refusal> {
-    let mut progress = Progress::default();
+    let mut progress = Progress {
+        allowed_large_growth: request.allow_large_growth,
+        may_replace: request.replace,
+        ..Progress::default()
+    };
     let why = if request.reason.is_empty() { String::new() } else { format!(": {}", request.reason) };
     progress.history.note(Happened::Requested, &format!("by {}{why}", request.requested_by), now);
     notices::about_size(&mut progress, request, &intent, volume);
@@ -162,24 +199,28 @@ pub fn draft(
         Some((Failure::ClassNotExpandable, why)) => {
             return Err(Refusal::new(Reason::ClassNotExpandable, why));
         }
+        Some((Failure::AttributesClassUnusable, why)) => {
+            return Err(Refusal::new(Reason::AttributesClassUnusable, why));
+        }
         // The checks of routes and disks have refused the others, in words of their own.
         _ => {}
     }
     notices::about_claims(&mut plan, volume);
 
     let (target, owner) = (plan.intent.target(), &plan.progress.owner);
-    let patched = |member: &&Member| {
-        let raised = member.is_bound()
-            && member.is_expandable()
-            && !owner.keeps_requests
-            && member.claim.requested < target;
-        raised || owner.lowers(member, target)
+    let request = |member: &Member| {
+        let claim = member.claim.clone();
+        let raised =
+            member.is_bound() && member.is_expandable() && !owner.keeps_requests && claim.requested < target;
+        let size = (raised || owner.lowers(member, target)).then_some(target);
+        let class = plan.intent.class_to_ask(member).map(String::from);
+        (size.is_some() || class.is_some()).then(|| Action::Request {
+            size: size.unwrap_or(claim.requested),
+            claim,
+            class,
+        })
     };
-    let requests = volume
-        .members
-        .iter()
-        .filter(patched)
-        .map(|member| Action::Request { claim: member.claim.clone(), size: target });
+    let requests = volume.members.iter().filter_map(request);
     // A disk that has grown cannot be taken back if Kubernetes then refuses to hear of it.
     let handed_over = |member: &&Member| {
         plan.intent.is_direct(member, owner.keeps_requests)
@@ -238,6 +279,7 @@ impl Draft {
         let mut plan = self.plan;
         sources::notices(&mut plan, cluster, volume);
         plan.progress.steps = steps::list(&plan, self.reached, cluster, volume);
+        attributes::add_steps(&mut plan, volume);
         let owner = &plan.progress.owner;
         let owner_settled = !owner.step.is_due();
         if self.reached == Reached::Settled && owner_settled {
@@ -250,19 +292,25 @@ impl Draft {
     }
 }
 
-/// The refusal that any growth of this volume would meet in this mode, whatever its size.
-pub fn obstacle(cluster: &Cluster, volume: &Volume, mode: Mode, policy: &Policy) -> Option<Refusal> {
+/// A size that makes every claim of the volume grow, and by little.
+pub fn least_growth(volume: &Volume) -> Size {
     let sizes = volume.members.iter().flat_map(|member| [member.claim.requested, member.disk_size()]);
     let larger = sizes.chain(volume.declared).max().unwrap_or_default().plus(Size::GI);
+    if volume.terms.whole_gib { larger.round_up(Size::GI) } else { larger }
+}
+
+/// The refusal that any growth of this volume would meet in this mode, whatever its size.
+pub fn obstacle(cluster: &Cluster, volume: &Volume, mode: Mode, policy: &Policy) -> Option<Refusal> {
     let intent = Intent {
         cluster: cluster.id.clone(),
         volume: volume.name.clone(),
-        size: Some(if volume.terms.whole_gib { larger.round_up(Size::GI) } else { larger }),
+        size: Some(least_growth(volume)),
         mode,
         claims_only: false,
         override_gitops: false,
         override_source: false,
         ebs: None,
+        attributes_class: None,
         part_of: None,
     };
     let mut progress = Progress::default();

@@ -10,6 +10,7 @@ use crate::resize::{
     reason::{Notice, Reason, Refusal},
     sources::Keeping,
     step::{self, Action, Hazard, Observed},
+    template_class,
 };
 
 /// Sets the owner's step, with a notice wherever the declared size stays behind.
@@ -22,6 +23,7 @@ pub fn decide(
 ) -> Result<(), Refusal> {
     let (id, target) = (&cluster.id, intent.target());
     let must_rise = volume.declared.unwrap_or_default() < target;
+    let takes_class = template_class::is_due(intent, cluster, volume);
     if let (Some(declared), Owner::Set(_) | Owner::Operator(..)) =
         (volume.declared.filter(|&size| intent.size.is_some_and(|target| size > target)), &cluster.owner)
     {
@@ -48,7 +50,7 @@ pub fn decide(
                 progress.notice(Notice::OwnerLeftAlone, message);
             }
         }
-        Owner::Set(_) if must_rise => {
+        Owner::Set(_) if must_rise || takes_class => {
             replace(progress, OwnerStep::Replace(Replace::Pending), cluster, volume, policy);
             forbids_owner_change(cluster, volume, intent).iter().for_each(|cause| progress.skip_owner(cause));
         }
@@ -100,6 +102,9 @@ pub fn decide(
                 );
             }
         }
+    }
+    if !(takes_class && progress.owner.step.is_due()) {
+        template_class::note_left_out(progress, intent, cluster, volume);
     }
     Ok(())
 }
@@ -229,7 +234,8 @@ impl Operator<'_> {
 pub fn rehearsals(plan: &Plan, seen: &Observed, cluster: &Cluster, volume: &Volume) -> Vec<Action> {
     let (owner, target) = (&plan.progress.owner, plan.intent.target());
     let mut actions = Vec::new();
-    if !owner.step.is_due() || volume.declared.is_some_and(|declared| declared >= target) {
+    let is_raised = volume.declared.is_some_and(|declared| declared >= target);
+    if !owner.step.is_due() || is_raised && !template_class::is_due(&plan.intent, cluster, volume) {
         return actions;
     }
     if let Owner::Operator(definition, resource) = &cluster.owner {
@@ -241,7 +247,7 @@ pub fn rehearsals(plan: &Plan, seen: &Observed, cluster: &Cluster, volume: &Volu
         let present = cluster.templates(volume).filter(|(workload, ..)| !workload.missing);
         actions.extend(present.map(|(workload, template, _)| Action::Probe {
             set: workload.set.clone(),
-            recipe: step::recipe(cluster, template, target),
+            recipe: step::recipe(&plan.intent, cluster, &workload.set, template),
         }));
     }
     actions

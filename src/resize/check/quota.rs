@@ -7,7 +7,7 @@ use crate::resize::{
     cluster::Volume,
     inventory::Kind,
     objects::{Claim, LimitRange, PersistentVolume, Quota, QuotaLimit},
-    plan::Plan,
+    plan::{Intent, Plan},
     reason::{Reason, Refusal},
     size::Size,
     world::World,
@@ -33,6 +33,19 @@ pub struct Budget {
 struct Usage {
     claim: Arc<Claim>,
     size: Size,
+}
+
+impl Usage {
+    /// What an intent adds to a limit. Another VolumeAttributesClass can bring the whole claim under it.
+    fn need(&self, intent: &Intent, quota: &Quota, limit: &QuotaLimit) -> Size {
+        if quota.covers(limit, &self.claim) {
+            return intent.target().minus(self.size);
+        }
+        let Some(class) = &intent.attributes_class else { return Size::ZERO };
+        let mut moved = Claim::clone(&self.claim);
+        moved.attributes.get_or_insert_default().wanted.clone_from(class);
+        if quota.covers(limit, &moved) { intent.target().max(self.size) } else { Size::ZERO }
+    }
 }
 
 impl Budget {
@@ -70,17 +83,11 @@ impl Budget {
 
     /// `reserved` is what other active plans have asked for or are going to.
     pub fn check(&self, plan: &Plan, reserved: &[Reservation]) -> Result<(), Refusal> {
-        let target = plan.intent.target();
+        let (target, namespace) = (plan.intent.target(), &plan.intent.cluster.namespace);
         let is_ours =
             |usage: &&Usage| plan.progress.claims.iter().any(|claim| claim.uid == usage.claim.meta.uid);
-        let growing: Vec<_> =
-            self.claims.values().flatten().filter(is_ours).filter(|usage| usage.size < target).collect();
-        if growing.is_empty() {
-            return Ok(());
-        }
-        let namespace = &plan.intent.cluster.namespace;
-
-        for range in &self.ranges {
+        let grows = self.claims.values().flatten().filter(is_ours).any(|usage| usage.size < target);
+        for range in self.ranges.iter().filter(|_| grows) {
             let above = range.max.filter(|&most| target > most).map(|most| ("at most", most));
             if let Some((bound, limit)) =
                 above.or(range.min.filter(|&least| target < least).map(|least| ("at least", least)))
@@ -95,10 +102,31 @@ impl Budget {
             }
         }
 
+        self.check_together(namespace, &[plan], reserved).map_err(|(refusal, _)| refusal)
+    }
+
+    /// Checks the quotas of `namespace` for several plans at once. With a refusal come the UIDs of the
+    /// claims that would take from that quota.
+    pub fn check_together(
+        &self,
+        namespace: &str,
+        plans: &[&Plan],
+        reserved: &[Reservation],
+    ) -> Result<(), (Refusal, Vec<&str>)> {
+        let mut intents = BTreeMap::new();
+        for plan in plans {
+            intents.extend(plan.progress.claims.iter().map(|claim| (claim.uid.as_str(), &plan.intent)));
+        }
+        let is_ours = |usage: &&Usage| intents.contains_key(usage.claim.meta.uid.as_str());
         for (quota, limit) in self.limits() {
             let QuotaLimit { class, hard, .. } = limit;
-            let covered = growing.iter().filter(|usage| quota.covers(limit, &usage.claim));
-            let needed: Size = covered.map(|usage| target.minus(usage.size)).sum();
+            let needs = self.sharing(namespace, limit).flat_map(|(_, claims)| claims).filter_map(|usage| {
+                let uid = usage.claim.meta.uid.as_str();
+                Some((uid, usage.need(intents.get(uid)?, quota, limit)))
+                    .filter(|&(_, need)| need > Size::ZERO)
+            });
+            let (takers, needs): (Vec<_>, Vec<_>) = needs.unzip();
+            let needed: Size = needs.into_iter().sum();
             let (taken, promised) = self.taken(namespace, (quota, limit), reserved, is_ours);
             let free = hard.minus(taken);
             if needed > free {
@@ -121,10 +149,8 @@ impl Budget {
                     hard.in_gi(),
                     taken.plus(needed).minus(*hard)
                 );
-                return Err(Refusal::new(Reason::QuotaExceeded, message)
-                    .with("quota", name)
-                    .with("needed", needed)
-                    .with("free", free));
+                let refusal = Refusal::new(Reason::QuotaExceeded, message).with("quota", name);
+                return Err((refusal.with("needed", needed).with("free", free), takers));
             }
         }
         Ok(())
@@ -144,6 +170,11 @@ impl Budget {
         self.quotas.iter().flat_map(|quota| quota.limits.iter().map(move |limit| (quota, limit)))
     }
 
+    /// The claims of each namespace that a limit of `namespace` applies to.
+    fn sharing(&self, namespace: &str, limit: &QuotaLimit) -> impl Iterator<Item = (&String, &Vec<Usage>)> {
+        self.claims.iter().filter(move |(name, _)| *name == namespace || limit.used_by.contains_key(*name))
+    }
+
     /// How much of a limit is taken, and how much of that is only promised to other plans.
     fn taken(
         &self,
@@ -160,10 +191,8 @@ impl Budget {
         // which lands meanwhile is counted once. The quota's own figure can lag.
         let promise =
             |usage: &Usage| reserved.get(usage.claim.meta.uid.as_str()).map(|size| size.minus(usage.size));
-        let sharing =
-            self.claims.iter().filter(|(name, _)| *name == namespace || used_by.contains_key(*name));
         let (mut taken, mut promised) = (Size::ZERO, Size::ZERO);
-        for (name, claims) in sharing {
+        for (name, claims) in self.sharing(namespace, limit) {
             let counted: Size = claims.iter().filter(covered).map(|usage| usage.size).sum();
             let promised_here: Size =
                 claims.iter().filter(covered).filter(|usage| !is_ours(usage)).filter_map(promise).sum();

@@ -30,7 +30,11 @@ pub fn check_routes(intent: &Intent, volume: &Volume, keeps_requests: bool) -> R
                 Refusal::new(Reason::NotAnEbsVolume, message).with("claim", member.name())
             })?;
         } else if let Some(fixed) = fixed().filter(|_| must_grow && intent.mode == Mode::Pvc) {
-            let or_else = if member.ebs_id().is_ok() { ". Or use mode ebs or auto" } else { "" };
+            let or_else = if member.ebs_id().is_ok() && intent.attributes_class.is_none() {
+                ". Or use mode ebs or auto"
+            } else {
+                ""
+            };
             return Err(Refusal::new(Reason::ClassNotExpandable, format!("{fixed}{or_else}"))
                 .with("claim", member.name())
                 .with("storageClass", claim.class.as_deref().unwrap_or_default()));

@@ -5,6 +5,7 @@ use crate::resize::{
     plan::{ClaimState, OwnerStep, Plan, Step, StepKind, StepState},
     size::Size,
     step::Reached,
+    template_class,
 };
 
 pub fn list(plan: &Plan, reached: Reached, cluster: &Cluster, volume: &Volume) -> Vec<Step> {
@@ -40,6 +41,10 @@ pub fn list(plan: &Plan, reached: Reached, cluster: &Cluster, volume: &Volume) -
         .then(|| (StepKind::AwaitCapacity, format!("Wait for a capacity of {target}")));
     let owner = match progress.owner.step {
         OwnerStep::NotNeeded => None,
+        OwnerStep::Replace(_) if template_class::is_due(&plan.intent, cluster, volume) => {
+            let changes = plan.intent.changes();
+            Some(format!("Replace StatefulSet {name} with one that declares {changes}, keeping its pods"))
+        }
         OwnerStep::Replace(_) => {
             Some(format!("Replace StatefulSet {name} with one that declares {target}, keeping its pods"))
         }

@@ -23,6 +23,9 @@ pub struct PricedDisk {
     /// The size that the estimate counts.
     pub gib: u64,
     pub usd_per_gib: f64,
+    /// What a change of its type or performance adds.
+    #[serde(default)]
+    pub usd_for_settings: f64,
 }
 
 impl Cost {
@@ -88,7 +91,11 @@ impl Prices {
     }
 
     pub fn priced(&self, shape: &Shape) -> Option<PricedDisk> {
-        Some(PricedDisk { gib: shape.gib, usd_per_gib: self.types.get(&shape.volume_type)?.per_gib })
+        Some(PricedDisk {
+            gib: shape.gib,
+            usd_per_gib: self.types.get(&shape.volume_type)?.per_gib,
+            usd_for_settings: 0.0,
+        })
     }
 
     fn monthly_usd(&self, shape: &Shape) -> Option<f64> {

@@ -31,13 +31,11 @@ pub struct QuotaScope {
 }
 
 impl QuotaScope {
+    /// A claim counts for the class that it has, the one that it wants and the one that it is on its way to.
     pub fn covers(&self, claim: &Claim) -> bool {
         let fits = |class: &String| (self.classes.is_empty() || self.classes.contains(class)) != self.negated;
-        if claim.attributes_classes.is_empty() {
-            self.negated
-        } else {
-            claim.attributes_classes.iter().any(fits)
-        }
+        let Some(it) = &claim.attributes else { return self.negated };
+        [&it.wanted, &it.current, &it.in_progress].into_iter().any(|class| !class.is_empty() && fits(class))
     }
 }
 

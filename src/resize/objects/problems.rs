@@ -19,6 +19,8 @@ pub enum Operation {
     Binding,
     /// The resizer's half of a resize.
     GrowingDisk,
+    /// Giving the disk another VolumeAttributesClass.
+    Modifying,
     /// Attaching or mounting the disk for a pod.
     Mounting,
     /// The kubelet's half of a resize.

@@ -41,6 +41,8 @@ pub struct StatefulSet {
 pub struct Template {
     pub name: String,
     pub size: Size,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attributes_class: Option<String>,
 }
 
 impl StatefulSet {

@@ -3,7 +3,10 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{meta::Meta, problems::Problem};
+use super::{
+    meta::Meta,
+    problems::{Operation, Problem},
+};
 use crate::resize::size::Size;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -11,8 +14,8 @@ pub struct Claim {
     pub meta: Meta,
     /// The beta annotation if there is one, else the spec's.
     pub class: Option<String>,
-    /// The VolumeAttributesClasses that it has, wants or is on its way to.
-    pub attributes_classes: Vec<String>,
+    /// `None` if it has never named a VolumeAttributesClass.
+    pub attributes: Option<Box<Attributes>>,
     /// The PV, once the claim is bound.
     pub bound_to: Option<String>,
     pub block: bool,
@@ -36,9 +39,37 @@ pub struct Claim {
     pub errors: Vec<Problem>,
 }
 
+/// The VolumeAttributesClasses of a claim. An empty name is none.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Attributes {
+    /// In its spec.
+    pub wanted: String,
+    pub current: String,
+    /// The one that a resizer has taken up, and whether the driver has refused it for good.
+    pub in_progress: String,
+    pub infeasible: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct AttributesClass {
+    pub driver: String,
+    pub deleting: bool,
+}
+
 impl Claim {
+    pub fn has_attributes_of(&self, class: &str) -> bool {
+        self.attributes
+            .as_ref()
+            .is_some_and(|it| it.wanted == class && it.current == class && it.in_progress.is_empty())
+    }
+
     pub fn verdict(&self) -> Option<Verdict> {
-        let time = self.errors.iter().filter_map(|error| error.time).max();
+        let time = self
+            .errors
+            .iter()
+            .filter(|error| error.during != Operation::Modifying)
+            .filter_map(|error| error.time)
+            .max();
         matches!(self.status, ResizeStatus::Infeasible | ResizeStatus::NodeInfeasible)
             .then_some(Verdict { size: self.allocated, time })
     }

@@ -4,6 +4,7 @@
 //! Add fields with a default. Any other change makes a new format, with a conversion like [`format1`].
 
 mod format1;
+mod incurred;
 mod obligations;
 mod owner;
 mod stopping;
@@ -44,7 +45,7 @@ pub struct Plan {
 pub struct Intent {
     pub cluster: ClusterRef,
     pub volume: String,
-    /// The changes are `size` and `ebs`, and a request has at least one of them.
+    /// The changes are `size`, `ebs` and `attributes_class`, and a request has at least one of them.
     #[serde(rename = "target", with = "format1::zero_for_none")]
     pub size: Option<Size>,
     pub mode: Mode,
@@ -53,6 +54,8 @@ pub struct Intent {
     #[serde(default)]
     pub override_source: bool,
     pub ebs: Option<Settings>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub attributes_class: Option<String>,
     /// Set where one claim of this volume grows alone. `cluster` and `volume` are then that claim, so
     /// that even a release which does not know this field touches nothing else.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -107,6 +110,9 @@ pub struct Progress {
     pub cost: Option<Cost>,
     /// Whether the Event for its start has been attempted.
     pub announced: bool,
+    /// The request had `allow_large_growth`, or `replace`. Neither is part of the intent, which other requests join.
+    pub allowed_large_growth: bool,
+    pub may_replace: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -139,6 +145,10 @@ pub struct ClaimProgress {
     /// Set where Headroom modifies the disk itself.
     pub disk: Option<DiskProgress>,
     pub inherited: Option<Inherited>,
+    /// The size of its disk when the plan first saw that, and when it last did.
+    pub disk_sizes: Option<(Size, Size)>,
+    /// When it was first seen to ask for the intent's VolumeAttributesClass.
+    pub class_asked_time: Option<Timestamp>,
 }
 
 /// A disk that a replaced plan asked EBS to modify, and had yet to hand to Kubernetes.
@@ -273,6 +283,19 @@ impl Intent {
         self.size.unwrap_or_default()
     }
 
+    /// The VolumeAttributesClass, if this claim has yet to ask for it and can.
+    pub fn class_to_ask(&self, member: &Member) -> Option<&str> {
+        let asks_for = member.claim.attributes.as_ref().map(|attributes| attributes.wanted.as_str());
+        self.attributes_class.as_deref().filter(|&class| member.is_bound() && asks_for != Some(class))
+    }
+
+    /// Completes "to …", as in `150Gi and VolumeAttributesClass fast`.
+    pub fn changes(&self) -> String {
+        let class = self.attributes_class.iter().map(|class| format!("VolumeAttributesClass {class}"));
+        let changes = Vec::from_iter(self.size.iter().map(Size::to_string).chain(class));
+        if changes.is_empty() { "other EBS settings".into() } else { changes.join(" and ") }
+    }
+
     /// Whether Headroom itself modifies this claim's disk.
     pub fn is_direct(&self, member: &Member, keeps_requests: bool) -> bool {
         let too_small = member.claim.capacity < self.target();
@@ -287,6 +310,18 @@ impl Intent {
 }
 
 impl Plan {
+    /// The request's options that lifted a check, by their names in the API.
+    pub fn overrides(&self) -> impl Iterator<Item = &'static str> {
+        let options = [
+            ("allow_large_growth", self.progress.allowed_large_growth),
+            ("claims_only", self.intent.claims_only),
+            ("replace", self.progress.may_replace),
+            ("override_gitops", self.intent.override_gitops),
+            ("override_source", self.intent.override_source),
+        ];
+        options.into_iter().filter_map(|(name, is_set)| is_set.then_some(name))
+    }
+
     /// The keys of the changes in Kubernetes that should wake it.
     pub fn watches(&self) -> Vec<String> {
         let ClusterRef { namespace, name, .. } = &self.intent.cluster;

@@ -18,9 +18,12 @@ use crate::resize::{
 #[derive(Clone, Debug, strum::IntoStaticStr)]
 #[strum(serialize_all = "snake_case")]
 pub enum Action {
+    /// Both go in one write, so that a driver can make one modification of them.
     Request {
         claim: Arc<Claim>,
         size: Size,
+        /// A VolumeAttributesClass.
+        class: Option<String>,
     },
     ModifyDisk {
         claim: Arc<Claim>,
@@ -111,6 +114,7 @@ pub enum Action {
 pub struct Recipe {
     pub template: String,
     pub size: Size,
+    pub attributes_class: Option<String>,
     /// Put `whenDeleted: Delete` back, owned by these field managers.
     pub restore_policy: Option<Vec<String>>,
     /// The operator's annotation that takes the mark for the chart's delete guard.

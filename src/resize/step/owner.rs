@@ -8,6 +8,7 @@ use crate::resize::{
     next_apply::{forbids_owner_change, harm_of_changing},
     plan::{OwnerStep, Replace},
     reason::{Failure, Notice},
+    template_class,
 };
 
 impl Decision<'_> {
@@ -32,8 +33,14 @@ impl Decision<'_> {
     }
 
     fn replace_unmanaged(&mut self, cluster: &Cluster, volume: &Volume) -> Flow {
-        let small = cluster.templates(volume).find(|&(_, _, size)| size < self.plan.intent.target());
-        let Some((workload, template, _)) = small else {
+        let intent = &self.plan.intent;
+        if !template_class::is_due(intent, cluster, volume) {
+            template_class::note_left_out(&mut self.progress, intent, cluster, volume);
+        }
+        let outdated = cluster.templates(volume).find(|&(workload, template, size)| {
+            size < intent.target() || template_class::due(intent, cluster, &workload.set, template).is_some()
+        });
+        let Some((workload, template, _)) = outdated else {
             self.progress.owner.step = OwnerStep::Replace(Replace::AlreadyRaised);
             return Continue(());
         };
@@ -65,6 +72,11 @@ impl Decision<'_> {
     pub(super) fn skip_owner(&mut self, cause: &str) -> Flow {
         self.require_fresh_read()?;
         self.progress.skip_owner(cause);
+        if let Some(cluster) = self.seen.cluster.as_ref().filter(|cluster| cluster.id.is_set())
+            && let Some(volume) = cluster.volume(&self.plan.intent.volume)
+        {
+            template_class::note_left_out(&mut self.progress, &self.plan.intent, cluster, volume);
+        }
         Continue(())
     }
 

@@ -10,9 +10,9 @@ use super::{Action, Decision, Flow, Recipe, later, wait_for};
 use crate::resize::{
     cluster::{Cluster, Owner, Workload},
     objects::StatefulSet,
-    plan::{EraseCopy, PodRef, PutBackSet, RestoreRetention},
+    plan::{EraseCopy, Intent, PodRef, PutBackSet, RestoreRetention},
     reason::{Blocker, Pace},
-    size::Size,
+    template_class,
 };
 
 /// The garbage collector orphans only the pods that it has heard of, and deletes the others afterwards.
@@ -34,12 +34,18 @@ pub fn obstacle(set: &StatefulSet) -> Option<String> {
     ))
 }
 
-pub fn recipe(cluster: &Cluster, template: &str, size: Size) -> Recipe {
+pub fn recipe(intent: &Intent, cluster: &Cluster, set: &StatefulSet, template: &str) -> Recipe {
     let guard = match &cluster.owner {
         Owner::Operator(definition, _) => definition.pause.as_ref().and_then(|pause| pause.guard()),
         _ => None,
     };
-    Recipe { template: template.into(), size, restore_policy: None, guard: guard.map(String::from) }
+    Recipe {
+        template: template.into(),
+        size: intent.target().max(set.declared(template).unwrap_or_default()),
+        attributes_class: template_class::due(intent, cluster, set, template).map(String::from),
+        restore_policy: None,
+        guard: guard.map(String::from),
+    }
 }
 
 impl Decision<'_> {
@@ -143,7 +149,7 @@ impl Decision<'_> {
     }
 
     fn recipe(&self, cluster: &Cluster, set: &StatefulSet, template: &str) -> Recipe {
-        let recipe = recipe(cluster, template, self.plan.intent.target());
+        let recipe = recipe(&self.plan.intent, cluster, set, template);
         // Under an operator that may yet delete the successor, the claims stay without an owner. The
         // operator puts the policy back itself, in an update that it can make only at the new size.
         let switched = (self.progress.owner.obligations.get::<RestoreRetention>())

@@ -42,6 +42,8 @@ stories! {
     deleting_claims: Story::DeletingClaims,
     manifest: Story::Manifest,
     two_volumes: Story::TwoVolumes,
+    batch: Story::Batch,
+    attributes: Story::Attributes,
     ebs_expandable: Story::Ebs { expandable: true },
     ebs_fixed: Story::Ebs { expandable: false },
     zalando: Story::Operated(Operator::Zalando),

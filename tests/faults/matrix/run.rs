@@ -5,7 +5,9 @@ use std::{pin::pin, sync::Arc, time::Duration};
 use futures::future::{join_all, maybe_done};
 use sandbox::{
     Sandbox, Service, eventually,
-    proto::{ListPlansRequest, Plan, ResizeVolumeRequest},
+    proto::{
+        BatchState, CreateBatchRequest, CreateBatchResponse, ListPlansRequest, Plan, ResizeVolumeRequest,
+    },
     proxy::{Held, Outcome, System, Write},
     reason, until,
 };
@@ -142,8 +144,13 @@ impl Run {
             if self.stage.webhook.is_some() {
                 return self.raise_in_manifest().await;
             }
+            if let Story::Batch = self.stage.story {
+                return self.plan_in_batch(volume).await;
+            }
             let (volume, request_id) = (volume.to_owned(), format!("id-{volume}"));
-            let request = ResizeVolumeRequest { volume, request_id, ..service.request("db", "15Gi") };
+            let attributes_class = self.stage.attributes_class.clone();
+            let request =
+                ResizeVolumeRequest { volume, request_id, attributes_class, ..service.request("db", "15Gi") };
             let plan = eventually("the request to be accepted", || async {
                 let answer = service.send(request.clone()).await;
                 let refusal = answer.as_ref().err().filter(|it| it.code() != tonic::Code::Unavailable);
@@ -163,6 +170,26 @@ impl Run {
         let plans = join_all(plans.iter().map(|plan| service.succeeded(plan))).await;
         Before::assert_grown(&self.stage).await;
         plans
+    }
+
+    /// The batch is asked for once more after its end, which must only repeat it.
+    async fn plan_in_batch(&self, volume: &str) -> Plan {
+        let request = CreateBatchRequest { request_id: "id".into(), ..self.service.batch_request("+5Gi") };
+        let is_last = self.stage.volumes.last() == Some(&volume);
+        let send = async || {
+            let answer = self.service.send_batch(request.clone()).await;
+            let refusal = answer.as_ref().err().filter(|it| it.code() != tonic::Code::Unavailable);
+            assert_eq!(refusal.map(reason).unwrap_or_default(), "", "{answer:?}");
+            answer.ok()
+        };
+        if is_last {
+            eventually("the batch to be accepted", send).await;
+        }
+        let is_end = |write: &Write| write.object == "batches.state" && write.outcome == Outcome::Applied;
+        until("the batch to end", || async { self.writes().iter().any(is_end) }).await;
+        let CreateBatchResponse { batch, volumes } = eventually("the batch", send).await;
+        assert_eq!(batch.unwrap().state(), BatchState::Succeeded);
+        Plan { id: volumes.into_iter().find(|it| it.volume == volume).unwrap().plan_id, ..Plan::default() }
     }
 
     /// One apply, and no second one: the stored annotation must be enough.

@@ -21,6 +21,10 @@ pub enum Story {
     /// The size is raised in a manifest, and reaches Headroom through the webhook.
     Manifest,
     TwoVolumes,
+    /// The same two volumes as one batch, in which the first is the canary.
+    Batch,
+    /// A VolumeAttributesClass comes with the size.
+    Attributes,
     Ebs {
         expandable: bool,
     },
@@ -29,6 +33,9 @@ pub enum Story {
 
 pub struct Stage {
     pub s: Scenario,
+    pub story: Story,
+    /// Empty if the request names none.
+    pub attributes_class: String,
     pub proxy: Proxy,
     pub ec2: Option<Ec2>,
     pub operated: Option<Operated>,
@@ -46,6 +53,8 @@ impl Stage {
         let s = Scenario::on(sandbox, headroom()).await;
         let mut stage = Self {
             proxy: Proxy::start(&s),
+            story,
+            attributes_class: String::new(),
             ec2: None,
             operated: None,
             webhook: None,
@@ -69,7 +78,11 @@ impl Stage {
                 s.await_ready("db").await;
                 stage.webhook = Some(s.webhook().await);
             }
-            Story::TwoVolumes => {
+            Story::Attributes => {
+                stage.attributes_class = s.attributes_class("fast", "disk.csi.example.com").await;
+                s.statefulset(db.volume("data", "10Gi")).await;
+            }
+            Story::TwoVolumes | Story::Batch => {
                 s.statefulset(db.volume("data", "10Gi").volume("wal", "10Gi")).await;
                 stage.volumes = vec!["data", "wal"];
             }

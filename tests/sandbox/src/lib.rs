@@ -6,6 +6,7 @@
 mod admission;
 mod audit;
 mod authority;
+mod batches;
 mod collector;
 mod control_plane;
 mod debian;

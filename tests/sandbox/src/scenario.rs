@@ -90,6 +90,17 @@ impl Scenario {
         name
     }
 
+    /// Creates a VolumeAttributesClass that sets 6,000 IOPS, and returns its name.
+    pub async fn attributes_class(&self, name: &str, driver: &str) -> String {
+        let name = format!("{}-{name}", self.namespace());
+        self.create(json!({
+            "apiVersion": "storage.k8s.io/v1", "kind": "VolumeAttributesClass", "metadata": {"name": name},
+            "driverName": driver, "parameters": {"iops": "6000"},
+        }))
+        .await;
+        name
+    }
+
     /// Creates a StatefulSet and waits until all its pods are ready.
     pub async fn statefulset(&self, set: impl Into<Value>) -> Value {
         self.await_ready(text(&self.create(set).await["metadata"]["name"])).await

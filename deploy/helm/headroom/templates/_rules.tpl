@@ -83,6 +83,9 @@
 - apiGroups: [storage.k8s.io]
   resources: [storageclasses]
   verbs: [get, list, watch]
+- apiGroups: [storage.k8s.io]
+  resources: [volumeattributesclasses]
+  verbs: [get]
 # Only the lack of its definition shows that a kind which is not served is gone for good.
 - apiGroups: [apiextensions.k8s.io]
   resources: [customresourcedefinitions]

@@ -59,6 +59,20 @@ pub type Assessed = (Reached, ClaimState, Todo);
 
 impl ClaimAssessor<'_> {
     pub fn assess(&self, progress: &mut ClaimProgress) -> Assessed {
+        let member = self.member;
+        let first =
+            if progress.initial == Size::ZERO { member.certain_disk_size() } else { progress.initial };
+        let assessed = self.assess_size(progress);
+        if !member.is_bound() {
+            return assessed;
+        }
+        let modified = progress.disk.as_ref().and_then(|disk| disk.usable);
+        progress.disk_sizes.get_or_insert((first, first)).1 =
+            member.certain_disk_size().max(modified.unwrap_or_default());
+        self.with_attributes(progress, assessed)
+    }
+
+    fn assess_size(&self, progress: &mut ClaimProgress) -> Assessed {
         let (member, claim, target) = (self.member, &self.member.claim, self.plan.intent.target());
         (progress.requested, progress.capacity) = (claim.requested, claim.capacity);
         progress.queued = self.is_behind_earlier_resize() && member.disk_size() < target;
@@ -76,7 +90,8 @@ impl ClaimAssessor<'_> {
         if !member.is_bound() {
             // A claim that is the whole cluster would otherwise succeed with nothing done.
             let is_spare = !member.needed && !self.plan.intent.cluster.is_claim();
-            if is_spare || self.plan.intent.size.is_none() {
+            let intent = &self.plan.intent;
+            if is_spare || (intent.size.is_none() && intent.attributes_class.is_none()) {
                 return (Reached::Settled, ClaimState::Unbound, Todo::Nothing);
             }
             return (Reached::DiskGrown, ClaimState::Unbound, self.wait_for_binding());
@@ -132,7 +147,9 @@ impl ClaimAssessor<'_> {
             }
             // Only the operator may raise the request.
             DiskNext::Usable(_) if self.owner.step.is_delegated() => return None,
-            DiskNext::Usable(_) => Todo::Act(Action::Request { claim: claim.clone(), size: target }),
+            DiskNext::Usable(_) => {
+                Todo::Act(Action::Request { claim: claim.clone(), size: target, class: None })
+            }
         };
         progress.inherited = Some(inherited);
         Some(todo)
@@ -181,7 +198,7 @@ impl ClaimAssessor<'_> {
     /// What remains before Kubernetes has been asked for the target.
     fn ask(&self, progress: &ClaimProgress, modified: Option<Size>) -> Option<Todo> {
         let (member, claim, target) = (self.member, &self.member.claim, self.plan.intent.target());
-        let request = || Some(Todo::Act(Action::Request { claim: claim.clone(), size: target }));
+        let request = || Some(Todo::Act(Action::Request { claim: claim.clone(), size: target, class: None }));
         if claim.requested >= target {
             let lower = progress.asked_time.is_none() && self.owner.lowers(member, target);
             return if lower { request() } else { None };

@@ -1,6 +1,7 @@
 //! Where each claim stands, and what it needs next.
 
 mod assessor;
+mod attributes;
 mod outcome;
 mod waits;
 

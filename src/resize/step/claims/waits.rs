@@ -14,7 +14,7 @@ use crate::resize::{
 };
 
 /// How long a resizer may stay silent before the plan says so.
-const RESIZER_GRACE: SignedDuration = SignedDuration::from_secs(5);
+pub(super) const RESIZER_GRACE: SignedDuration = SignedDuration::from_secs(5);
 /// After this long, a wait without any error stops promising that it is nearly over.
 const USUAL_TIME: SignedDuration = SignedDuration::from_mins(4);
 

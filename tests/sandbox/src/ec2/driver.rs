@@ -31,6 +31,24 @@ impl Disks for Driver {
         Disk { handle: self.ec2.create(Shape::new(&self.volume_type, gib(bytes))), bytes }
     }
 
+    /// Like the real driver, it makes one modification of a class and a size that reach it together.
+    fn modify(&self, handle: &str, parameters: &Value, bytes: i64) -> Growth {
+        let (now, mut account) = (Timestamp::now(), self.ec2.account.lock());
+        let Some(volume) = account.volumes.get_mut(handle) else { return Growth::Error("not found".into()) };
+        let iops = parameters["iops"].as_str().and_then(|iops| iops.parse().ok());
+        if volume.latest(now).is_some_and(|modification| modification.stage(now) == Stage::Modifying) {
+            return Growth::Working;
+        }
+        if volume.usable(now).iops == iops {
+            return Growth::Done(bytes);
+        }
+        match volume.modify(handle, &Change { gib: Some(gib(bytes)), iops, ..Change::default() }, false, now)
+        {
+            Ok(_) => Growth::Working,
+            Err(no) => Growth::Error(format!("{}: {}", no.code, no.message)),
+        }
+    }
+
     /// Like the real driver, it leaves alone a disk that has the size and the IOPS that it wants, and
     /// calls no size infeasible.
     fn grow(&self, handle: &str, bytes: i64) -> Growth {

@@ -3,6 +3,7 @@
 
 mod claim;
 mod filesystem;
+mod modifier;
 mod moods;
 mod pods;
 mod provisioner;
@@ -237,7 +238,9 @@ impl StandIns {
                 let volume = self.cached(&Key::new(Kind::Volume, "", text(&object["spec"]["volumeName"])));
                 let Some(volume) = volume else { return Ok(Next::OnChange) };
                 let claim = claim::Bound { key, object: &object, volume: &volume, stand_ins: self };
-                if claim.is_resizers_turn() {
+                if let Some(outcome) = modifier::step(&claim).await {
+                    outcome
+                } else if claim.is_resizers_turn() {
                     resizer::step(&claim).await
                 } else {
                     filesystem::step(&claim).await

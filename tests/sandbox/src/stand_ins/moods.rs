@@ -71,6 +71,11 @@ pub trait Disks: Send + Sync {
 
     /// Called again and again until it answers `Done` or `Infeasible`.
     fn grow(&self, handle: &str, bytes: i64) -> Growth;
+
+    /// Applies a VolumeAttributesClass in the same way. `bytes` is what the claim asks for at that moment.
+    fn modify(&self, _handle: &str, _parameters: &Value, _bytes: i64) -> Growth {
+        Growth::Infeasible("this driver cannot modify a volume".into())
+    }
 }
 
 #[derive(Clone, Debug)]

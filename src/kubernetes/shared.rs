@@ -1,0 +1,63 @@
+//! Lets many plans of one namespace share a read, and still each see what was there after it asked.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+    time::Instant,
+};
+
+use super::{Error, api::is_for_a_caller};
+
+/// The latest answer, and when its read began.
+type Latest<T> = tokio::sync::Mutex<Option<(Instant, Result<T, Error>)>>;
+/// A namespace, and whether a caller asks. A worker never waits behind a caller.
+type Key = (String, bool);
+
+#[derive(Default)]
+pub struct SharedReads<T>(parking_lot::Mutex<HashMap<Key, Weak<Latest<T>>>>);
+
+impl<T: Clone> SharedReads<T> {
+    /// Whoever asks while a read is under way waits for it to end, and then shares the next one.
+    pub async fn read(
+        &self,
+        namespace: &str,
+        read: impl Future<Output = Result<T, Error>>,
+    ) -> Result<T, Error> {
+        let asked = Instant::now();
+        let latest = {
+            let mut all = self.0.lock();
+            all.retain(|_, latest| latest.strong_count() > 0);
+            let place = all.entry((namespace.into(), is_for_a_caller())).or_default();
+            let latest = place.upgrade().unwrap_or_default();
+            *place = Arc::downgrade(&latest);
+            latest
+        };
+        let mut latest = latest.lock().await;
+        match &*latest {
+            Some((began, answer)) if *began > asked => answer.clone(),
+            _ => latest.insert((Instant::now(), read.await)).1.clone(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use futures::future::join_all;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn nobody_gets_the_answer_of_a_read_that_began_before_they_asked() {
+        let (reads, count) = (SharedReads::default(), Cell::new(0));
+        let read = async || {
+            count.set(count.get() + 1);
+            tokio::task::yield_now().await;
+            Ok(count.get())
+        };
+        let answers = join_all([(); 5].map(|()| reads.read("shop", read()))).await;
+        assert_eq!(Vec::from_iter(answers.into_iter().flatten()), [1, 2, 2, 2, 2]);
+        assert_eq!(reads.read("shop", read()).await.unwrap(), 3);
+    }
+}
