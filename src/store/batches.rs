@@ -199,21 +199,22 @@ pub(super) async fn move_to(
     to: State,
     stop: Option<&Message<Stop>>,
 ) -> sqlx::Result<()> {
-    let query = sqlx::query(
-        "WITH batch AS (
-             UPDATE batches SET state = $2, stop = $3, forgiven = CASE $2 WHEN 'running' THEN $4 ELSE forgiven END,
-                 finish_time = CASE WHEN $2 IN ('succeeded', 'failed', 'cancelled') THEN now() END
-             WHERE id = $1)
-         UPDATE batch_volumes SET state = CASE $2 WHEN 'paused' THEN 'queued' ELSE 'cancelled' END, problem = NULL
-         WHERE batch_id = $1 AND (state = 'starting' AND $2 IN ('paused', 'cancelling') OR state = 'queued' AND $2 = 'cancelling')",
+    let batch_row = sqlx::query(
+        "UPDATE batches SET state = $2, stop = $3, forgiven = CASE $2 WHEN 'running' THEN $4 ELSE forgiven END,
+             finish_time = CASE WHEN $2 IN ('succeeded', 'failed', 'cancelled') THEN now() END
+         WHERE id = $1",
     );
     let failures = i32::try_from(batch.counts.failures()).unwrap_or(i32::MAX);
-    query
+    batch_row
         .bind(batch.id)
         .bind(to.to_string())
         .bind(stop.map(Json))
         .bind(failures)
-        .execute(connection)
-        .await
-        .map(drop)
+        .execute(&mut *connection)
+        .await?;
+    let volumes = sqlx::query(
+        "UPDATE batch_volumes SET state = CASE $2 WHEN 'paused' THEN 'queued' ELSE 'cancelled' END, problem = NULL
+         WHERE batch_id = $1 AND (state = 'starting' AND $2 IN ('paused', 'cancelling') OR state = 'queued' AND $2 = 'cancelling')",
+    );
+    volumes.bind(batch.id).bind(to.to_string()).execute(connection).await.map(drop)
 }

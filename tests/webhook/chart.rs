@@ -23,9 +23,16 @@ async fn its_own_install_upgrade_postgres_and_uninstall_need_no_webhook_and_it_s
         webhook["clientConfig"] = json!({"url": format!("https://{}", s.sandbox.closed_port)});
         webhook["namespaceSelector"]["matchLabels"] = json!({});
     }
-    let patch = |webhooks| json!({"webhooks": webhooks}).to_string();
+    let patch = |webhooks| s.file("patch.json", json!({"webhooks": webhooks}).to_string());
     let reconfigure = async |webhooks| {
-        let args = ["patch", "mutatingwebhookconfiguration", &name, "--type=merge", "-p", &patch(webhooks)];
+        let args = [
+            "patch",
+            "mutatingwebhookconfiguration",
+            &name,
+            "--type=merge",
+            "--patch-file",
+            &patch(webhooks),
+        ];
         s.run("kubectl", &args).await.ok()
     };
     let make_it_apply = async || {

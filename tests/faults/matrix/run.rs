@@ -187,7 +187,10 @@ impl Run {
         }
         let is_end = |write: &Write| write.object == "batches.state" && write.outcome == Outcome::Applied;
         until("the batch to end", || async { self.writes().iter().any(is_end) }).await;
-        let CreateBatchResponse { batch, volumes } = eventually("the batch", send).await;
+        // That write may not have been committed.
+        let has_ended = |answer: &CreateBatchResponse| answer.batch.iter().any(|it| it.finish_time.is_some());
+        let CreateBatchResponse { batch, volumes } =
+            eventually("the batch", || async { send().await.filter(has_ended) }).await;
         assert_eq!(batch.unwrap().state(), BatchState::Succeeded);
         Plan { id: volumes.into_iter().find(|it| it.volume == volume).unwrap().plan_id, ..Plan::default() }
     }
