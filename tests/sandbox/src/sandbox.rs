@@ -127,8 +127,11 @@ impl Sandbox {
     }
 
     /// The ServiceAccount that the chart makes from these values. The first call for them needs Kubernetes up.
-    pub async fn identity_for(&self, values: &Value) -> Identity {
-        self.identities.get(&self.control_plane, values).await
+    pub async fn identity_for(self: &Arc<Self>, values: &Value) -> Identity {
+        // This holds a lock for which starting a service blocks the test's thread, so it must not run there.
+        let (sandbox, values) = (self.clone(), values.clone());
+        let find = async move { sandbox.identities.get(&sandbox.control_plane, &values).await };
+        background().spawn(find).await.expect("making an identity")
     }
 
     /// A second Postgres, for a test that stops or freezes it. Far cheaper than a second sandbox.
