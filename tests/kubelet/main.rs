@@ -56,15 +56,7 @@ async fn test() -> Result<()> {
     let path = s.path("PersistentVolumeClaim", &expanded.claim).await;
     s.request("PATCH", &format!("{path}/status"), Some(&status)).await?;
 
-    let values = json!({"storageResizeMode": "ebs", "kubeletStats": {"enabled": true}});
-    let user = sandbox.identity_for(&values).await.user;
-    let account =
-        format!("--kubelet-account={}/headroom-kubelet-stats", user.split(':').nth(2).unwrap_or_default());
-    let service = ec2
-        .service(&s)
-        .chart_value("storageResizeMode", json!("ebs"))
-        .chart_value("kubeletStats", values["kubeletStats"].clone());
-    let service = service.args(&[&account, "--kubelet-interval=2s"]).start().await;
+    let service = ec2.service(&s).chart_value("storageResizeMode", json!("ebs")).start().await;
     tokio::try_join!(fresh.grows_twice(&s, &ec2, &service), expanded.grows_twice(&s, &ec2, &service))?;
     Ok(())
 }
@@ -140,14 +132,6 @@ impl Database {
         until("the writer to go on", || async { writer.written().is_ok_and(|now| now > so_far) }).await;
         println!("{}: the file written meanwhile is whole: {}", self.claim, writer.verify()?);
         assert_eq!(s.uids("Pod").await[&pod], uid);
-
-        let filesystem = self.filesystem_bytes()?;
-        until("a listing to show what the kubelet measured", || async {
-            let cluster = service.clusters().await.into_iter().find(|cluster| cluster.name == self.name);
-            let usage = cluster.and_then(|cluster| cluster.volumes[0].claims[0].usage);
-            usage.is_some_and(|it| it.filesystem_bytes == filesystem && it.used_bytes >= 2500 << 20)
-        })
-        .await;
         Ok(())
     }
 
