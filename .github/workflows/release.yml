@@ -1,4 +1,5 @@
-# A tag such as v0.1.0 publishes the image, the chart, the plugin and its krew manifest.
+# A tag such as v0.1.0 publishes the image, the chart, the plugin, its krew manifest and their checksums.
+# The steps only install tools, log in and call scripts, which docs/releasing.md describes.
 name: release
 
 on:
@@ -16,12 +17,7 @@ jobs:
     runs-on: ubuntu-24.04
     steps:
       - uses: actions/checkout@v4
-      - name: Check that the tag, the crate and the chart agree
-        run: |
-          version=${GITHUB_REF_NAME#v}
-          grep -Fx "version = \"$version\"" Cargo.toml
-          grep -Fx "version: $version" deploy/helm/headroom/Chart.yaml
-          grep -Fx "appVersion: $version" deploy/helm/headroom/Chart.yaml
+      - run: deploy/release/check-version.sh "$GITHUB_REF_NAME"
 
   plugin:
     needs: version
@@ -39,17 +35,17 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - if: runner.os == 'Linux'
+        run: sudo apt-get update && sudo apt-get install --yes musl-tools
+      - run: rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target "$TARGET"
+      - name: Build and pack the plugin
         run: |
-          sudo apt-get update && sudo apt-get install --yes musl-tools
-          echo "TARGET_CC=musl-gcc" >>"$GITHUB_ENV"
-      - run: |
-          rustup toolchain install "$RUSTUP_TOOLCHAIN" --profile minimal --target "$TARGET"
-          cargo build --release --locked --target "$TARGET" --package headroom --no-default-features
-          tar -czf "kubectl-headroom-$PLATFORM.tar.gz" LICENSE -C "target/$TARGET/release" kubectl-headroom
+          binary=$(deploy/release/build-plugin.sh "$TARGET")
+          deploy/release/pack-plugin.sh "$PLATFORM" "$binary" dist
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.platform }}
-          path: kubectl-headroom-*.tar.gz
+          path: dist/*
+          if-no-files-found: error
 
   image:
     needs: version
@@ -67,12 +63,9 @@ jobs:
       GH_TOKEN: ${{ github.token }}
     steps:
       - uses: actions/checkout@v4
-      - run: |
-          image="ghcr.io/${GITHUB_REPOSITORY,,}:${GITHUB_REF_NAME#v}-$ARCH"
-          docker build --file deploy/Containerfile --tag "$image" .
-          docker run --rm --read-only --user 1000680000:0 "$image" --version
-          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          docker push "$image"
+      - run: deploy/release/build-image.sh "ghcr.io/${GITHUB_REPOSITORY,,}" "$ARCH"
+      - run: docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+      - run: deploy/release/push-image.sh "ghcr.io/${GITHUB_REPOSITORY,,}" "$ARCH"
 
   publish:
     needs: [plugin, image]
@@ -88,17 +81,17 @@ jobs:
         with:
           path: dist
           merge-multiple: true
-      - name: Join the images and publish the chart
+      - name: Make the chart, the krew manifest and the checksums
         run: |
-          repository="ghcr.io/${GITHUB_REPOSITORY,,}"
-          image="$repository:${GITHUB_REF_NAME#v}"
-          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
-          sed -i "s|^  repository: headroom$|  repository: $repository|" deploy/helm/headroom/values.yaml
-          helm package deploy/helm/headroom --destination dist
-          helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          helm push dist/headroom-*.tgz "oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts"
-      - name: Make the release
-        run: |
+          deploy/release/package-chart.sh "ghcr.io/${GITHUB_REPOSITORY,,}" dist
           deploy/krew/manifest.sh "$GITHUB_REF_NAME" "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" dist >dist/headroom.yaml
-          gh release create "$GITHUB_REF_NAME" --generate-notes dist/*
+          deploy/release/checksums.sh dist
+      - name: Log in
+        run: |
+          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          helm registry login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+      - name: Publish
+        run: |
+          deploy/release/join-images.sh "ghcr.io/${GITHUB_REPOSITORY,,}"
+          deploy/release/push-chart.sh "oci://ghcr.io/${GITHUB_REPOSITORY_OWNER,,}/charts" dist
+          deploy/release/create-release.sh "$GITHUB_REF_NAME" dist

@@ -8,8 +8,14 @@ if [ $# -ne 3 ]; then
 fi
 tag=$1 homepage=$2 directory=$3
 
+archives=("$directory"/kubectl-headroom-*-*.tar.gz)
+if [ ! -f "${archives[0]}" ]; then
+  echo "${0##*/}: there is no archive of the plugin in '$directory'; pack-plugin.sh makes one" >&2
+  exit 1
+fi
+
 sed -e 1d -e "s|@TAG@|$tag|" -e "s|@HOMEPAGE@|$homepage|" "$(dirname "$0")/headroom.yaml"
-for archive in "$directory"/kubectl-headroom-*-*.tar.gz; do
+for archive in "${archives[@]}"; do
   name=$(basename "$archive")
   IFS=- read -r _ _ os arch <<<"${name%.tar.gz}"
   digest=$(sha256sum <"$archive")
