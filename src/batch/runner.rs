@@ -97,7 +97,9 @@ impl Runner {
             }
             // Someone has taken it past the target meanwhile.
             Err(Halt::Refused(refusal))
-                if refusal.reason == Reason::ShrinkNotSupported && batch.terms.attributes_class.is_none() =>
+                if refusal.reason == Reason::ShrinkNotSupported
+                    && batch.terms.attributes_class.is_none()
+                    && self.has_target(&item) =>
             {
                 (ItemState::Unchanged, Some(refusal))
             }
@@ -106,6 +108,15 @@ impl Runner {
         if let Err(error) = self.store.end_turn(turn, state, refusal.as_ref(), REST).await {
             tracing::warn!(%error, batch = %batch.id, "cannot record a volume's turn, so it is taken again");
         }
+    }
+
+    /// A disk can be past the target while its filesystem has not grown at all.
+    fn has_target(&self, item: &Item) -> bool {
+        let id = &item.volume.cluster;
+        let cluster = self.intake.kubernetes.cache.world(&id.namespace, &[], |world| world.cluster(id));
+        cluster.as_ref().and_then(|it| it.volume(&item.volume.volume)).is_some_and(|volume| {
+            volume.members.iter().filter(|it| it.is_bound()).all(|it| Some(it.claim.capacity) >= item.target)
+        })
     }
 
     async fn start(

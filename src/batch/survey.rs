@@ -144,7 +144,8 @@ fn add_totals<'a>(terms: &mut Terms, entries: &[Entry], plans: impl Iterator<Ite
         examples.into_iter().map(|(reason, message)| Message::new(reason.to_string(), message)).collect();
 
     // The order by fullness may change between the preview and the real request.
-    let targets = BTreeMap::from_iter(queued().map(|item| (&item.volume, item.target)));
+    let confirmed = |item: &Item| (item.target, BTreeSet::from_iter(item.claim_uids.clone()));
+    let targets = BTreeMap::from_iter(queued().map(|item| (&item.volume, confirmed(item))));
     let digest = Sha256::digest(json!(Vec::from_iter(targets)).to_string());
     terms.digest = digest.iter().take(16).map(|byte| format!("{byte:02x}")).collect();
 }

@@ -10,6 +10,7 @@ use super::{
     named::Name,
     page::{self, Query},
     parse,
+    walk::Among,
 };
 use crate::{
     engine::intake,
@@ -18,7 +19,6 @@ use crate::{
         check,
         cluster::{Cluster, ClusterRef, Volume},
         reason::{Reason, Refusal},
-        selector::Selector,
     },
     usage::{Moment, Snapshot},
 };
@@ -81,8 +81,7 @@ impl Service {
         let after = query.position(&token)?.map(Position::read).transpose()?;
         let order = proto::ClusterOrder::try_from(request.order)
             .map_err(|_| parse::invalid("order", format!("is {}, which is not an order", request.order)))?;
-        let namespace = parse::namespace(&request.namespace)?;
-        let selector: Selector = parse::line("label_selector", &request.label_selector, 1024)?.parse()?;
+        let among = Among::parse(&request.namespace, &request.label_selector, scope)?;
         let name = Name::parse(&request.cluster, &request.kind)?;
         self.intake.require_cache()?;
 
@@ -111,10 +110,13 @@ impl Service {
             (None, after) => (after.as_ref().map(|after| after.id.clone()).unwrap_or_default(), size + 1),
         };
         let mut found = match &name {
-            None => self.walk(namespace, scope, &selector, start, most, keep).await?,
+            None => self.walk(&among, start, most, keep).await?,
             Some(name) => {
-                let named = self.named(namespace, scope, name).await?.into_iter().map(|(cluster, _)| cluster);
-                named.filter(|cluster| selector.matches(&cluster.meta().labels) && keep(cluster)).collect()
+                let named =
+                    self.named(among.namespace, scope, name).await?.into_iter().map(|(cluster, _)| cluster);
+                named
+                    .filter(|cluster| among.selector.matches(&cluster.meta().labels) && keep(cluster))
+                    .collect()
             }
         };
         // A workload can mount several claims of one cluster.
@@ -152,47 +154,5 @@ impl Service {
             next_page_token: next_page_token.unwrap_or_default(),
             usage_unknown_reason: usage.as_ref().err().map(ToString::to_string).unwrap_or_default(),
         })
-    }
-
-    /// Up to `most` clusters that follow `after`, in order.
-    pub(super) async fn walk(
-        &self,
-        only: &str,
-        scope: &Scope,
-        selector: &Selector,
-        mut after: ClusterRef,
-        most: usize,
-        keep: impl Fn(&Cluster) -> bool,
-    ) -> Result<Vec<Cluster>, Refusal> {
-        let cache = &self.intake.kubernetes.cache;
-        let being_replaced = self.intake.store.sets_being_replaced(only).await?;
-        let mut namespaces =
-            if only.is_empty() { cache.namespaces_from(&after.namespace) } else { vec![only.to_owned()] };
-        namespaces.extend(being_replaced.keys().filter(|namespace| **namespace >= after.namespace).cloned());
-        namespaces.retain(|namespace| scope.as_ref().is_none_or(|visible| visible.contains(namespace)));
-        namespaces.sort();
-        namespaces.dedup();
-
-        // Clusters of different kinds can share the name that a batch starts at.
-        let batch = most.min(1000) + self.intake.kubernetes.owners.iter().count() + 2;
-        let mut found = Vec::new();
-        for namespace in namespaces {
-            let being_replaced = being_replaced.get(&namespace).map_or(&[][..], Vec::as_slice);
-            let mut exhausted = false;
-            while !exhausted && found.len() < most {
-                cache.world(&namespace, being_replaced, |world| {
-                    let first = if after.namespace == namespace { after.name.as_str() } else { "" };
-                    let ids = world.clusters_from(first, batch, &|meta| selector.matches(&meta.labels));
-                    let clusters =
-                        ids.iter().filter(|id| **id > after).filter_map(|id| world.cluster(id)).filter(&keep);
-                    found.extend(clusters.take(most - found.len()).collect::<Vec<_>>());
-                    exhausted = ids.len() < batch;
-                    after = ids.last().cloned().unwrap_or_default();
-                });
-                // A listing by fullness walks every cluster, and must not hold up the workers.
-                tokio::task::yield_now().await;
-            }
-        }
-        Ok(found)
     }
 }

@@ -1,18 +1,12 @@
 //! ListDrift, from the caches.
 
-use super::{
-    Service,
-    access::Scope,
-    page::{self, Query},
-    parse,
-};
+use super::{Service, access::Scope, page::Query, walk::Among};
 use crate::{
     proto,
     resize::{
         cluster::{Cluster, ClusterRef},
         drift::{self, Drift},
         reason::Refusal,
-        selector::Selector,
     },
 };
 
@@ -22,34 +16,19 @@ impl Service {
         mut request: proto::ListDriftRequest,
         scope: &Scope,
     ) -> Result<proto::ListDriftResponse, Refusal> {
-        let size = page::size(std::mem::take(&mut request.page_size))?;
-        let token = std::mem::take(&mut request.page_token);
-        let query = Query::of(&request);
-        let after = query.position(&token)?.map(page::cluster);
-        let namespace = parse::namespace(&request.namespace)?;
-        let selector: Selector = parse::line("label_selector", &request.label_selector, 1024)?.parse()?;
-        self.intake.require_cache()?;
+        let (size, token) = (std::mem::take(&mut request.page_size), std::mem::take(&mut request.page_token));
+        let among = Among::parse(&request.namespace, &request.label_selector, scope)?;
 
         let of = if request.without_webhook { drift::without_webhook } else { drift::of };
         let drifts =
             |cluster: &Cluster| Vec::from_iter(cluster.volumes.iter().flat_map(|it| of(cluster, it)));
         let keep = |cluster: &Cluster| !drifts(cluster).is_empty();
-        let mut found =
-            self.walk(namespace, scope, &selector, after.unwrap_or_default(), size + 1, keep).await?;
-        let more = found.len() > size;
-        found.truncate(size);
-        let next_page_token = found.last().filter(|_| more).map(|last| {
-            let ClusterRef { namespace, name, kind, group } = last.id.clone();
-            query.token([namespace, name, kind, group])
-        });
-        self.intake.kubernetes.recall_source_settings(&mut found).await;
+        let (found, next_page_token) =
+            self.page_of_clusters(&among, &Query::of(&request), (size, &token), keep).await?;
         let drifts = found
             .iter()
             .flat_map(|cluster| drifts(cluster).into_iter().map(|drift| show(&cluster.id, drift)));
-        Ok(proto::ListDriftResponse {
-            drifts: drifts.collect(),
-            next_page_token: next_page_token.unwrap_or_default(),
-        })
+        Ok(proto::ListDriftResponse { drifts: drifts.collect(), next_page_token })
     }
 }
 

@@ -1,12 +1,6 @@
 //! ListFindings: tries the least growth of every volume against the caches, and checks Headroom's own set-up.
 
-use super::{
-    Service,
-    access::Scope,
-    convert,
-    page::{self, Query},
-    parse,
-};
+use super::{Service, access::Scope, convert, page::Query, walk::Among};
 use crate::{
     engine::intake::{self, Limits},
     proto,
@@ -16,8 +10,7 @@ use crate::{
         ebs::{Change, Fault},
         findings,
         plan::Mode,
-        reason::{Finding, Message, Refusal, some_of},
-        selector::Selector,
+        reason::{Finding, Message, Reason, Refusal, some_of},
     },
     usage::{Moment, Snapshot},
 };
@@ -28,25 +21,15 @@ impl Service {
         mut request: proto::ListFindingsRequest,
         scope: &Scope,
     ) -> Result<proto::ListFindingsResponse, Refusal> {
-        let size = page::size(std::mem::take(&mut request.page_size))?;
-        let token = std::mem::take(&mut request.page_token);
-        let query = Query::of(&request);
-        let after = query.position(&token)?.map(page::cluster);
-        let namespace = parse::namespace(&request.namespace)?;
-        let selector: Selector = parse::line("label_selector", &request.label_selector, 1024)?.parse()?;
-        self.intake.require_cache()?;
-
-        let is_first = after.is_none();
-        let mut clusters =
-            self.walk(namespace, scope, &selector, after.unwrap_or_default(), size + 1, |_| true).await?;
-        let last = clusters.get(size - 1).filter(|_| clusters.len() > size).map(|last| last.id.clone());
-        clusters.truncate(size);
-        self.intake.kubernetes.recall_source_settings(&mut clusters).await;
+        let (size, token) = (std::mem::take(&mut request.page_size), std::mem::take(&mut request.page_token));
+        let among = Among::parse(&request.namespace, &request.label_selector, scope)?;
+        let (clusters, next_page_token) =
+            self.page_of_clusters(&among, &Query::of(&request), (size, &token), |_| true).await?;
         let usage = self.usage.at(Moment::recent()).await;
 
         let mut found = Vec::new();
-        if is_first {
-            let rights = self.missing_rights(scope, &clusters).await?;
+        if token.is_empty() {
+            let rights = self.missing_rights(&among).await?;
             found.extend(rights.iter().map(|text| finding(Message::new(Finding::MissingRight, text))));
             let no_figures = usage
                 .as_ref()
@@ -80,13 +63,7 @@ impl Service {
             }
             tokio::task::yield_now().await;
         }
-        let token = last
-            .map(|ClusterRef { namespace, name, kind, group }| query.token([namespace, name, kind, group]));
-        Ok(proto::ListFindingsResponse {
-            findings: found,
-            next_page_token: token.unwrap_or_default(),
-            volumes,
-        })
+        Ok(proto::ListFindingsResponse { findings: found, next_page_token, volumes })
     }
 
     async fn examine(
@@ -106,7 +83,12 @@ impl Service {
         };
         let mut found = Vec::new();
         match refusal {
-            Some(refusal) if refusal.reason.is_outage() => return Err(refusal),
+            // A right that Headroom's role lacks has that reason too, and is what the caller came to hear of.
+            Some(refusal)
+                if refusal.reason.is_outage() && refusal.reason != Reason::KubernetesUnavailable =>
+            {
+                return Err(refusal);
+            }
             Some(Refusal { reason, message, .. }) => {
                 found.push(proto::Finding {
                     refusal: reason.to_string(),
@@ -139,11 +121,11 @@ impl Service {
         Ok(found)
     }
 
-    /// IAM is asked about the first EBS disk of `clusters`, since its policy can tell disks apart.
-    async fn missing_rights(&self, scope: &Scope, clusters: &[Cluster]) -> Result<Vec<String>, Refusal> {
+    /// IAM is asked about the first EBS disk that is listed, since its policy can tell disks apart.
+    async fn missing_rights(&self, among: &Among<'_>) -> Result<Vec<String>, Refusal> {
         let kubernetes = &self.intake.kubernetes;
         let mut namespaces = kubernetes.namespaces.clone();
-        namespaces.retain(|name| scope.as_ref().is_none_or(|visible| visible.contains(name)));
+        namespaces.retain(|name| among.scope.as_ref().is_none_or(|visible| visible.contains(name)));
         if kubernetes.namespaces.is_empty() {
             namespaces.push(String::new());
         }
@@ -151,11 +133,12 @@ impl Service {
         let mut missing =
             kubernetes.missing_rights(&namespaces, self.intake.policy.replace_statefulsets, uses_ebs).await?;
 
-        let disk = clusters
-            .iter()
-            .flat_map(Cluster::members)
-            .find_map(|it| Some((it.ebs_id().ok()?, it.disk_size())));
-        if let Some((ebs, (id, size))) = self.intake.ebs.as_ref().zip(disk) {
+        let Some(ebs) = &self.intake.ebs else { return Ok(missing) };
+        let on_ebs = |cluster: &Cluster| cluster.members().any(|member| member.ebs_id().is_ok());
+        let first = self.walk(among, ClusterRef::default(), 1, on_ebs).await?;
+        let disk =
+            first.iter().flat_map(Cluster::members).find_map(|it| Some((it.ebs_id().ok()?, it.disk_size())));
+        if let Some((id, size)) = disk {
             let change = Change { gib: Some(size.gib() + 1), ..Change::default() };
             let answers =
                 [ebs.describe(std::slice::from_ref(&id)).await.map(drop), ebs.dry_run(&id, &change).await];

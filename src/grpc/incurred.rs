@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::Service;
 use crate::{
-    resize::{inventory::Kind, objects::Claim, reason::Refusal},
+    resize::{inventory::Kind, objects::Claim, plan::ClaimState, reason::Refusal},
     store::Stored,
 };
 
@@ -26,7 +26,11 @@ impl Service {
         let Some(earliest) = times.into_iter().min() else { return Ok(()) };
         let mut starts = BTreeMap::<_, Vec<_>>::new();
         for (time, claim) in self.intake.store.later_claims(earliest, &namespaces, &names).await? {
-            starts.entry(claim.uid.clone()).or_default().push((time, claim.growth().0));
+            // A plan that changed only settings leaves the growth to whoever asked for it.
+            let (before, after) = claim.growth();
+            if claim.state != ClaimState::Done || before != after {
+                starts.entry(claim.uid.clone()).or_default().push((time, before));
+            }
         }
 
         for Stored { plan, .. } in plans {
@@ -39,7 +43,9 @@ impl Service {
                         .local
                         .get::<Claim>(Kind::Claim, &claim.name)
                         .filter(|it| it.meta.uid == claim.uid)?;
-                    Some(world.member(live, true).certain_disk_size())
+                    // Once someone has lowered the request, what the disk gains is theirs.
+                    let is_still_asked = live.requested >= target || claim.disk.is_some();
+                    is_still_asked.then(|| world.member(live, true).certain_disk_size())
                 });
                 claim.settle(target, next.map(|&(_, size)| size), now);
             }

@@ -15,6 +15,7 @@ pub mod parse;
 mod plans;
 mod status;
 mod stream;
+mod walk;
 
 use std::{pin::Pin, sync::Arc};
 

@@ -7,7 +7,7 @@ use prost::Message;
 use sha2::{Digest, Sha256};
 use tonic::Status;
 
-use super::{Service, access::Scope, batches, parse};
+use super::{Service, access::Scope, batches, parse, walk::Among};
 use crate::{
     auth::{Action, Caller},
     batch::survey,
@@ -225,9 +225,8 @@ impl Service {
                 .iter()
                 .any(|volume| selection.fullness(cluster, volume, usage.as_deref()).is_some())
         };
-        let Selection { namespace, labels, .. } = selection;
-        let mut clusters =
-            self.walk(namespace, scope, labels, ClusterRef::default(), MOST_VOLUMES + 1, keep).await?;
+        let among = Among { namespace: &selection.namespace, selector: selection.labels.clone(), scope };
+        let mut clusters = self.walk(&among, ClusterRef::default(), MOST_VOLUMES + 1, keep).await?;
         self.intake.kubernetes.recall_source_settings(&mut clusters).await;
         Ok((clusters, usage))
     }

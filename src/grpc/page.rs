@@ -7,7 +7,7 @@ use sha2::{Digest, Sha256};
 use uuid::Uuid;
 
 use super::parse::invalid;
-use crate::resize::{cluster::ClusterRef, reason::Refusal};
+use crate::resize::reason::Refusal;
 
 #[derive(Clone, PartialEq, Message)]
 struct Token {
@@ -67,11 +67,6 @@ pub fn bad_token() -> Refusal {
 pub fn time_and_id([time, id]: [String; 2]) -> Result<(Timestamp, Uuid), Refusal> {
     let position = time.parse().ok().zip(id.parse().ok());
     position.filter(|&(time, _)| time > Timestamp::UNIX_EPOCH).ok_or_else(bad_token)
-}
-
-/// The position in a listing of clusters by name.
-pub fn cluster([namespace, name, kind, group]: [String; 4]) -> ClusterRef {
-    ClusterRef { namespace, name, kind, group }
 }
 
 /// As many as fit an answer, and at least one. Clients take 4 MiB by default.

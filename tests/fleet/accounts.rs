@@ -52,6 +52,20 @@ async fn each_gib_counts_once_whether_its_plan_was_replaced_cancelled_or_failed(
 }
 
 #[tokio::test]
+async fn what_someone_grows_by_hand_after_a_plan_has_failed_is_not_that_plans() {
+    let s = fleet("a").await;
+    s.resizer("*", Resizer::Infeasible("no room"));
+    let service = s.serve().await;
+    service.failed(&service.resize("a", "90Gi").await, "RESIZE_INFEASIBLE").await;
+
+    s.patch("pvc", "data-a-0", json!({"spec": {"resources": {"requests": {"storage": "50Gi"}}}})).await;
+    s.resizer("*", Resizer::Working);
+    let has_grown = || async { service.clusters().await[0].volumes[0].claims[0].capacity_bytes == 50 * GI };
+    until("the service to see the new capacity", has_grown).await;
+    assert_eq!(plans(&service).await[0].grown_bytes, 0);
+}
+
+#[tokio::test]
 async fn ebs_settings_cost_what_was_estimated_once_they_have_taken_effect() {
     let (s, ec2) = (Scenario::new(HEADROOM).await, Ec2::start().unwrap());
     let class = s.class(ec2.class("ebs", "gp3")).await;

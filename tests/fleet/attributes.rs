@@ -164,6 +164,20 @@ async fn a_plan_says_when_no_resizer_comes_fails_when_the_driver_refuses_and_doe
 }
 
 #[tokio::test]
+async fn a_claim_goes_back_to_its_class_after_the_driver_has_refused_another() {
+    let s = fleet("a").await;
+    let (fast, slow) = tokio::join!(s.attributes_class("fast", DRIVER), s.attributes_class("slow", DRIVER));
+    let service = s.serve().await;
+    let ask = async |class| service.accepted(with_class(&service, "a", "", class)).await;
+    service.succeeded(&ask(&slow).await).await;
+    s.resizer("*", Resizer::Infeasible("6000 IOPS are too many"));
+    service.failed(&ask(&fast).await, "ATTRIBUTES_CLASS_UNUSABLE").await;
+
+    service.succeeded(&ask(&slow).await).await;
+    assert_eq!(s.get("pvc", "data-a-0").await["spec"]["volumeAttributesClassName"], slow);
+}
+
+#[tokio::test]
 async fn a_batch_gives_each_volume_the_class() {
     let s = fleet("ab").await;
     let (fast, service) = tokio::join!(s.attributes_class("fast", DRIVER), s.serve());

@@ -63,18 +63,32 @@ async fn a_full_quota_and_the_services_own_limit_keep_a_volume_from_growing() {
 async fn it_names_the_rights_that_the_role_and_iam_lack_and_none_under_the_charts_role() {
     let (s, ec2) = (Scenario::new(HEADROOM).await, Ec2::start().unwrap());
     let class = s.class(ec2.class("ebs", "gp3")).await;
-    s.statefulset(db_on("db", &class)).await;
+    tokio::join!(s.statefulset(db("before")), s.statefulset(db_on("db", &class)));
     let whole = ec2.service(&s).start().await;
-    assert!(!plugin(&s, &whole, "doctor").await.ok().contains("Rights"));
+    assert!(!plugin(&s, &whole, "doctor").await.stdout.contains("Rights"));
 
     ec2.deny(&disk_of(&s, "data-db-0").await, true);
     let narrow = ec2
         .service(&s)
         .chart_value("storageResizeMode", "pvc".into())
         .chart_value("replaceStatefulSets", false.into());
-    let report = plugin(&s, &narrow.start().await, "doctor").await;
+    let report = plugin(&s, &narrow.start().await, "doctor --chunk-size 1").await;
     assert_eq!(report.code, Some(11));
     let missing =
         ["create or patch or delete statefulsets of apps", "may not patch persistentvolumes,", "IAM refuses"];
     assert_mentions(&report.stdout, &missing);
+}
+
+#[tokio::test]
+async fn a_right_that_the_checks_need_is_reported_and_does_not_fail_the_call() {
+    let s = fleet("a").await;
+    let proxy = sandbox::proxy::Proxy::start(&s);
+    let service = proxy.route(s.service()).start().await;
+    proxy.answer_in_place(|request| {
+        let status = json!({"kind": "Status", "status": "Failure", "code": 403, "message": "resourcequotas is forbidden"});
+        request.contains("/resourcequotas").then_some((403, status))
+    });
+    let report = plugin(&s, &service, "doctor").await;
+    assert_eq!(report.code, Some(11), "{}", report.stderr);
+    assert_mentions(&report.stdout, &["a, volume data:", "resourcequotas"]);
 }

@@ -188,3 +188,19 @@ async fn batches_and_their_volumes_come_in_pages() {
     assert_eq!(seen, [&second.id, &first.id, "a", "b", "c"]);
     assert_eq!(page_token, "");
 }
+
+#[tokio::test]
+async fn a_disk_past_the_target_under_a_small_filesystem_is_no_success() {
+    let (s, ec2) = (Scenario::new(HEADROOM).await, sandbox::ec2::Ec2::start().unwrap());
+    let class = s.class(ec2.class("ebs", "gp3")).await;
+    s.statefulset(db_on("db", &class)).await;
+    let disk = sandbox::ec2::disk_of(&s, "data-db-0").await;
+    ec2.grow(&disk, 50).unwrap();
+    until("the disk to have grown", || async { ec2.shape(&disk).gib == 50 }).await;
+    let service = ec2.service(&s).start().await;
+
+    let batch = service.batch(service.batch_request("15Gi")).await;
+
+    service.batch_in(&batch, BatchState::Failed).await;
+    assert_eq!(states(&service.batch_volumes(&batch).await), ["db Failed SHRINK_NOT_SUPPORTED"]);
+}

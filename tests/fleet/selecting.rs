@@ -113,6 +113,21 @@ async fn a_batch_that_is_no_longer_what_was_shown_is_refused() {
 }
 
 #[tokio::test]
+async fn a_batch_that_has_gained_replicas_since_it_was_shown_is_refused() {
+    let s = fleet("a").await;
+    let service = s.serve().await;
+    let show = async || service.batch(preview(service.batch_request("+50%"))).await.digest;
+    let digest = show().await;
+    s.scale("a", 3).await;
+    sandbox::until("the digest to change", || async { show().await != digest }).await;
+
+    refusal(
+        service.send_batch(CreateBatchRequest { digest, ..service.batch_request("+50%") }).await,
+        "BATCH_CHANGED",
+    );
+}
+
+#[tokio::test]
 async fn a_mistake_in_the_request_is_named() {
     let s = fleet("a").await;
     let service = s.serve().await;

@@ -132,6 +132,18 @@ async fn clickhouse_has_no_claim_grown_once_it_is_told_to_delete_such_claims() {
 }
 
 #[tokio::test]
+async fn clickhouse_with_its_own_provisioner_never_gets_a_larger_claim() {
+    let site =
+        Site::new(CLICKHOUSE_PROVISIONING.cluster("db").replicas(1).with(failed_claims("Delete"))).await;
+    site.refused(claims_only(site.request("15Gi")), "UNSAFE_FOR_OWNER").await;
+    site.grow(site.request("15Gi")).await;
+    site.assert_unharmed().await;
+
+    site.grow_claims_by_hand("20Gi").await;
+    site.assert_harm("deleted a larger claim").await;
+}
+
+#[tokio::test]
 async fn the_plugin_suggests_no_other_way_where_none_is_safe() {
     let s = Scenario::new(HEADROOM).await;
     let cluster = s.operated(CLICKHOUSE.cluster("db").replicas(1)).await;

@@ -143,4 +143,6 @@ async fn loki_has_no_size_to_raise() {
     assert_mentions(notice(&plan, "OWNER_LEFT_ALONE"), &["grows no claim"]);
     site.assert_sizes(15, 10, 10).await;
     assert_eq!(written(&site.s).await, ["patch persistentvolumeclaims"]);
+    site.cluster.declare("20Gi").await;
+    site.assert_harm("restarted every pod").await;
 }

@@ -29,6 +29,13 @@ async fn a_plan_waits_until_the_statefulset_is_back_with_the_new_size() {
         assert!(plan.steps.iter().any(|step| step.state() == StepState::Running), "{plan:#?}");
 
         // The test takes the operator's part, one move at a time.
+        if operator == Operator::Eck {
+            let (pod, resource) = (format!("{name}-0"), site.cluster.resource().await);
+            let mut owners = site.s.get("pod", &pod).await["metadata"]["ownerReferences"].take();
+            let owner = json!({"apiVersion": resource["apiVersion"], "kind": resource["kind"], "name": "db", "uid": resource["metadata"]["uid"]});
+            owners.as_array_mut().unwrap().push(owner);
+            site.s.patch("pod", &pod, json!({"metadata": {"ownerReferences": owners}})).await;
+        }
         let successor = site.orphan_by_hand(&name, "15Gi").await;
         site.await_wait(&plan, &format!("give pod {name}-0 a StatefulSet")).await;
         site.s.create(successor).await;

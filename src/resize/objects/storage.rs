@@ -58,9 +58,11 @@ pub struct AttributesClass {
 
 impl Claim {
     pub fn has_attributes_of(&self, class: &str) -> bool {
-        self.attributes
-            .as_ref()
-            .is_some_and(|it| it.wanted == class && it.current == class && it.in_progress.is_empty())
+        self.attributes.as_ref().is_some_and(|it| {
+            // After a return from a class that the driver refused, a resizer may leave that verdict in place.
+            let is_at_rest = it.in_progress.is_empty() || (it.infeasible && it.in_progress != class);
+            it.wanted == class && it.current == class && is_at_rest
+        })
     }
 
     pub fn verdict(&self) -> Option<Verdict> {

@@ -54,6 +54,8 @@ owners:
     short_names: [es]
     procedure: claims-then-resource
     statefulsets: replaced
+    # From 3.1, if the resource asks for that with propagate-annotations.
+    annotates_pods: true
     labels:
       elasticsearch.k8s.elastic.co/cluster-name: "{name}"
     volumes:
@@ -119,6 +121,7 @@ owners:
   - operator: Strimzi
     group: kafka.strimzi.io
     kind: Kafka
+    short_names: [k]
     procedure: resource-only
     requires: no-larger-claim
     restarts_pods: true
@@ -144,6 +147,7 @@ owners:
         size: [spec.zookeeper.storage.size]
         claims: "data-{name}-zookeeper-{number}"
         replicas: spec.zookeeper.replicas
+        ignored_when: [{annotation: strimzi.io/kraft, is: enabled}]
     when_raised: *brokers-restart
 
   # It never grows a claim, and answers a changed template by deleting the StatefulSet with its pods.
@@ -180,6 +184,7 @@ owners:
   - operator: the Prometheus Operator
     group: monitoring.coreos.com
     kind: ThanosRuler
+    short_names: [ruler]
     procedure: pause-and-replace
     pause: *paused
     labels:
@@ -685,4 +690,6 @@ owners:
       - {name: ingester/wal, size: [spec.size], claims: "wal-{name}-ingester-{number}"}
       - {name: compactor, size: [spec.size], claims: "storage-{name}-compactor-{number}"}
       - {name: index-gateway, size: [spec.size], claims: "storage-{name}-index-gateway-{number}"}
+      - {name: ruler/storage, size: [spec.size], claims: "storage-{name}-ruler-{number}"}
+      - {name: ruler/wal, size: [spec.size], claims: "wal-{name}-ruler-{number}"}
     when_raised: the operator restarts the pods with another class's resources, and grows no claim

@@ -224,6 +224,18 @@ fn perconas_newer_switches_overrule_the_older_ones() {
 }
 
 #[test]
+fn zookeeper_is_no_volume_once_kafka_runs_on_kraft() {
+    let kafka = |kraft: &str| {
+        let spec = json!({"zookeeper": {"storage": {"size": "10Gi"}}});
+        exceptions(
+            "Kafka",
+            &json!({"metadata": {"name": "db", "annotations": {"strimzi.io/kraft": kraft}}, "spec": spec}),
+        )
+    };
+    assert_eq!((kafka("migration").len(), kafka("enabled").len()), (1, 0));
+}
+
+#[test]
 fn a_resource_of_an_unexpected_shape_declares_nothing() {
     let owners = Owners::load(None).unwrap();
     let odd = [json!(null), json!([1, {}]), json!("text"), json!({"size": null, "volumes": {"id": 1}})];

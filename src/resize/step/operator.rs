@@ -51,7 +51,8 @@ impl Decision<'_> {
 }
 
 /// While an operator replaces a set, only the replicas' pods show that one is missing.
+/// ECK makes its resource their owner meanwhile, but not their controller.
 fn orphaned_pod(member: &Member) -> Option<&str> {
     let pod = &member.pod.as_ref()?.meta;
-    (pod.owners.is_empty() && !pod.deleting && member.name().ends_with(&pod.name)).then_some(&*pod.name)
+    (pod.controller().is_none() && !pod.deleting && member.name().ends_with(&pod.name)).then_some(&*pod.name)
 }

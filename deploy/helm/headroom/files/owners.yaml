@@ -228,3 +228,5 @@ owners:
       - size: [spec.size]
       - size: [spec.size]
       - size: [spec.size]
+      - size: [spec.size]
+      - size: [spec.size]

@@ -16,9 +16,10 @@ pub(super) async fn step(claim: &Bound<'_>) -> Option<Outcome> {
         (&claim.object["status"], claim.object["spec"]["volumeAttributesClassName"].as_str()?);
     let progress = &status["modifyVolumeStatus"];
     let is_taken_up = progress["targetVolumeAttributesClassName"] == wanted;
-    if (status["currentVolumeAttributesClassName"] == wanted && progress.is_null())
-        || (is_taken_up && progress["status"] == "Infeasible")
-    {
+    // It does not clear its verdict on one class when the claim goes back to the class that it has.
+    let (has_it, is_refused) =
+        (status["currentVolumeAttributesClassName"] == wanted, progress["status"] == "Infeasible");
+    if (has_it && progress.is_null()) || (is_refused && (is_taken_up || has_it)) {
         return None;
     }
     let mood = claim.stand_ins.moods.lock().resizer.get(
