@@ -80,8 +80,8 @@ async fn serve(
         return Ok(());
     };
     tokio::spawn(notifier.clone().run());
-    let started = webhook::start(&flags.webhook, &intake, &front.gate, flags.plan_retention);
-    stop.run_until_cancelled(started).await.transpose()?;
+    let started = webhook::start(&flags.webhook, &intake, &front.gate, flags.plan_retention, stop);
+    let webhook = stop.run_until_cancelled(started).await.transpose()?.flatten();
     let listener = TcpListener::bind(flags.listen)
         .await
         .with_context(|| format!("cannot listen on {}", flags.listen))?;
@@ -130,6 +130,9 @@ async fn serve(
     };
     stop.cancel();
     workers.await?;
+    if let Some(webhook) = webhook {
+        webhook.await?;
+    }
     served
 }
 

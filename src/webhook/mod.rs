@@ -14,7 +14,8 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc, time::Duration};
 
 use anyhow::Context;
 use backon::{ConstantBuilder, Retryable};
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, task::JoinHandle};
+use tokio_util::sync::CancellationToken;
 
 use crate::{
     auth::GateLayer, engine::intake::Intake, resize::manifests::Key, store, transport::webhook_acceptor,
@@ -43,17 +44,19 @@ struct Webhook {
     key: Key,
 }
 
-/// Serves until the process ends, if the flags ask for it. `retention` is how long ended plans are kept.
+/// Serves if the flags ask for it, in a task that ends some seconds after `stop`. `retention` is how long
+/// ended plans are kept.
 pub async fn start(
     args: &WebhookArgs,
     intake: &Arc<Intake>,
     gate: &GateLayer,
     retention: Duration,
-) -> anyhow::Result<()> {
+    stop: &CancellationToken,
+) -> anyhow::Result<Option<JoinHandle<()>>> {
     let WebhookArgs { webhook_listen: Some(address), webhook_cert: Some(chain), webhook_key: Some(key) } =
         args.clone()
     else {
-        return Ok(());
+        return Ok(None);
     };
     let tls = webhook_acceptor(chain, key).await?;
     let patience = ConstantBuilder::new().with_delay(Duration::from_secs(1)).with_max_times(60);
@@ -65,7 +68,6 @@ pub async fn start(
 
     intake.kubernetes.expect_webhook();
     let webhook = Arc::new(Webhook { intake: intake.clone(), gate: gate.clone(), key });
-    tokio::spawn(server::serve(listener, tls, webhook.clone()));
-    tokio::spawn(requests::follow(webhook, retention));
-    Ok(())
+    tokio::spawn(requests::follow(webhook.clone(), retention));
+    Ok(Some(tokio::spawn(server::serve(listener, tls, webhook, stop.clone()))))
 }

@@ -1,10 +1,13 @@
 //! The HTTPS port. It asks for no credentials, since API servers send none by default.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{convert::Infallible, pin::pin, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures::StreamExt;
-use http::{Method, Request, Response, StatusCode, header::CONTENT_TYPE};
+use http::{
+    Method, Request, Response, StatusCode,
+    header::{CONNECTION, CONTENT_TYPE},
+};
 use http_body_util::{BodyExt, Full, LengthLimitError, Limited};
 use hyper::{
     body::{Body, Incoming},
@@ -15,9 +18,10 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use tokio::{
     net::TcpListener,
     sync::Semaphore,
-    time::{Instant, timeout},
+    time::{Instant, sleep, timeout},
 };
 use tokio_rustls::TlsAcceptor;
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use super::{Webhook, review::Review};
 use crate::{kubernetes::for_a_caller, resize::reason::plain, telemetry, transport};
@@ -34,20 +38,34 @@ const CONNECTIONS_PER_ADDRESS: usize = 512;
 /// How long the API server waits where it does not say, and the longest that it can.
 const USUAL_TIMEOUT: Duration = Duration::from_secs(10);
 const LONGEST_TIMEOUT: Duration = Duration::from_secs(30);
+/// How long Kubernetes may go on sending reviews to a pod that it is stopping.
+const LINGER: Duration = Duration::from_secs(5);
 
-pub async fn serve(listener: TcpListener, tls: TlsAcceptor, webhook: Arc<Webhook>) {
-    let mut connections = std::pin::pin!(transport::accept(listener, Some(tls), CONNECTIONS_PER_ADDRESS));
+/// A review that gets no answer fails someone's deploy. So after `stop` this serves on for a while, and
+/// closes each connection with its next answer, which sends the API server to another replica.
+pub async fn serve(listener: TcpListener, tls: TlsAcceptor, webhook: Arc<Webhook>, stop: CancellationToken) {
+    let left = async {
+        stop.cancelled().await;
+        sleep(LINGER).await;
+    };
+    let mut connections =
+        pin!(transport::accept(listener, Some(tls), CONNECTIONS_PER_ADDRESS).take_until(left));
+    let reviews = TaskTracker::new();
     while let Some(Ok(connection)) = connections.next().await {
-        let webhook = webhook.clone();
-        let service = service_fn(move |request| respond(webhook.clone(), request));
+        let (webhook, stop, reviews) = (webhook.clone(), stop.clone(), reviews.clone());
+        let service =
+            service_fn(move |request| reviews.track_future(respond(webhook.clone(), stop.clone(), request)));
         let mut http = http1::Builder::new();
         http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIME);
         tokio::spawn(http.serve_connection(TokioIo::new(connection), service));
     }
+    reviews.close();
+    let _ = timeout(USUAL_TIMEOUT, reviews.wait()).await;
 }
 
 async fn respond(
     webhook: Arc<Webhook>,
+    stop: CancellationToken,
     request: Request<Incoming>,
 ) -> Result<Response<Full<Bytes>>, Infallible> {
     let began = Instant::now();
@@ -59,6 +77,9 @@ async fn respond(
     let mut response = Response::new(Full::from(body));
     *response.status_mut() = status;
     response.headers_mut().insert(CONTENT_TYPE, http::HeaderValue::from_static(media_type));
+    if stop.is_cancelled() {
+        response.headers_mut().insert(CONNECTION, http::HeaderValue::from_static("close"));
+    }
     Ok(response)
 }
 
