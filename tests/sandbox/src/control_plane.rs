@@ -25,6 +25,9 @@ pub const USERS: [(&str, &str); 6] = [
     ("stranger", "strangers"),
 ];
 
+/// The API server's names on loopback, and for pods.
+const NAMES: [&str; 4] = ["127.0.0.1", "localhost", "10.96.0.1", "kubernetes.default.svc"];
+
 pub struct ControlPlane {
     pub controller_manager: Daemon,
     pub api_server: Daemon,
@@ -59,7 +62,8 @@ impl ControlPlane {
         etcd.await_ready(|| async { tokio::net::TcpStream::connect(etcd_ports[0].address()).await.is_ok() })
             .await?;
 
-        let (serving, signing) = (authority.server(&["127.0.0.1", "localhost"]), new_key());
+        let (serving, signing) = (authority.server(&NAMES), new_key());
+        let to_kubelets = authority.client("kube-apiserver", Some("system:masters"));
         let token_lines = USERS.map(|(user, group)| {
             let name = if user == "controller-manager" { "system:kube-controller-manager" } else { user };
             format!("{},{name},{user},{group}\n", tokens[user])
@@ -72,6 +76,8 @@ impl ControlPlane {
             ("token-auth-file", token_lines.concat()),
             ("service-account-key-file", signing.public_key_pem()),
             ("service-account-signing-key-file", signing.serialize_pem()),
+            ("kubelet-client-certificate", to_kubelets.pem),
+            ("kubelet-client-key", to_kubelets.key_pem),
             ("audit-policy-file", audit::policy().to_string()),
         ] {
             command.arg(format!("--{flag}")).arg(enclosure.write(flag, contents)?);
@@ -80,20 +86,25 @@ impl ControlPlane {
             command.arg("--audit-log-path").arg(enclosure.path(audit::LOG)).arg("--audit-log-maxsize=100000");
         }
         command.args(["--etcd-servers", &client_url, "--secure-port", &port.number().to_string()]).args([
-            "--bind-address=127.0.0.1",
-            "--advertise-address=127.0.0.1",
-            "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--service-account-issuer=https://kubernetes.default.svc",
             "--authorization-mode=RBAC",
             "--kubelet-preferred-address-types=InternalIP",
-            // Pods would otherwise wait for a default ServiceAccount in every new namespace.
-            "--disable-admission-plugins=ServiceAccount",
             // Lets a test change objects at admission without serving a webhook.
             "--feature-gates=MutatingAdmissionPolicy=true",
             "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
             "--profiling=false",
         ]);
+        match options.real_node {
+            Some(address) => command.args(["--advertise-address", address]),
+            None => command.args([
+                "--bind-address=127.0.0.1",
+                "--advertise-address=127.0.0.1",
+                "--endpoint-reconciler-type=none",
+                // Pods would otherwise wait for a default ServiceAccount in every new namespace.
+                "--disable-admission-plugins=ServiceAccount",
+            ]),
+        };
         command.args(&options.api_server_args).env("GOGC", "200");
         let api_server = Daemon::spawn(&enclosure, "kube-apiserver", command)?;
 
@@ -109,6 +120,7 @@ impl ControlPlane {
 
         let mut command = enclosure.command(try_tool("kube-controller-manager").await?);
         command.arg("--kubeconfig").arg(enclosure.write("controller-manager", config.to_string())?);
+        command.arg("--root-ca-file").arg(enclosure.path("client-ca-file"));
         command.args(["--controllers", &options.controllers.join(",")]).args([
             "--leader-elect=false",
             "--secure-port=0",

@@ -29,6 +29,9 @@ pub struct Options {
     pub audit: bool,
     /// Runs the stand-ins. Without them no claim is bound and no pod starts.
     pub stand_ins: bool,
+    /// The address of a real node, whose kubelet and scheduler replace their stand-ins. The API server
+    /// then listens on every address, so this is only for a network namespace of the test's own.
+    pub real_node: Option<&'static str>,
 }
 
 impl Default for Options {
@@ -47,7 +50,14 @@ impl Default for Options {
             "resourcequota-controller",
             "statefulset-controller",
         ];
-        Self { controllers, api_server_args: Vec::new(), durable: false, audit: true, stand_ins: true }
+        Self {
+            controllers,
+            api_server_args: Vec::new(),
+            durable: false,
+            audit: true,
+            stand_ins: true,
+            real_node: None,
+        }
     }
 }
 
@@ -107,7 +117,8 @@ impl Sandbox {
         kubernetes.create(Class::new("standard")).await;
         kubernetes.create(Class::new("fixed").fixed()).await;
         let kubelet_port = Port::reserve();
-        let (stand_ins, stop) = StandIns::new(kubernetes, enclosure.path("stand-ins.log"));
+        let (stand_ins, stop) =
+            StandIns::new(kubernetes, enclosure.path("stand-ins.log"), options.real_node.is_some());
         if options.stand_ins {
             stand_ins.start(&kubelet_port).await;
         }

@@ -32,9 +32,10 @@ struct Package {
 #[rustfmt::skip]
 const PACKAGES: &[Package] = &[
     Package { name: "etcd", pin: "3.4.16", programs: &["etcd"], version_args: "--version", fits: (3, 4)..=(3, 6) },
-    Package { name: "kubernetes-server", pin: "1.34.3", programs: &["kube-apiserver", "kube-controller-manager"], version_args: "--version", fits: (1, 34)..=(1, 34) },
-    Package { name: "kubernetes-node", pin: "1.34.3", programs: &["kubelet"], version_args: "--version", fits: (1, 34)..=(1, 34) },
+    Package { name: "kubernetes-server", pin: "1.34.3", programs: &["kube-apiserver", "kube-controller-manager", "kube-scheduler"], version_args: "--version", fits: (1, 34)..=(1, 34) },
+    Package { name: "kubernetes-node", pin: "1.34.3", programs: &["kubelet", "kube-proxy"], version_args: "--version", fits: (1, 34)..=(1, 34) },
     Package { name: "kubernetes-client", pin: "1.34.3", programs: &["kubectl"], version_args: "version --client", fits: (1, 33)..=(1, 35) },
+    Package { name: "coredns", pin: "1.8.4", programs: &["coredns"], version_args: "-version", fits: (1, 9)..=(1, 99) },
     Package { name: "postgresql", pin: "18.6", programs: &["postgres", "initdb", "psql", "pgbench", "pg_basebackup"], version_args: "--version", fits: (15, 0)..=(18, 99) },
     Package { name: "grpcurl", pin: "1.9.3", programs: &["grpcurl"], version_args: "-version", fits: (1, 9)..=(1, 99) },
     Package { name: "kubernetes-helm", pin: "4.2.0", programs: &["helm"], version_args: "version --short", fits: (4, 0)..=(4, 99) },

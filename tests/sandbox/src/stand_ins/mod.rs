@@ -96,10 +96,12 @@ pub(crate) struct StandIns {
     slots: Semaphore,
     stop: CancellationToken,
     log: PathBuf,
+    /// A real scheduler and kubelet see to pods and filesystems.
+    storage_only: bool,
 }
 
 impl StandIns {
-    pub fn new(kubernetes: Kubernetes, log: PathBuf) -> (Arc<Self>, DropGuard) {
+    pub fn new(kubernetes: Kubernetes, log: PathBuf, storage_only: bool) -> (Arc<Self>, DropGuard) {
         let this = Arc::new(Self {
             kubernetes,
             objects: Mutex::default(),
@@ -111,16 +113,19 @@ impl StandIns {
             slots: Semaphore::new(32),
             stop: CancellationToken::new(),
             log,
+            storage_only,
         });
         let stop = this.stop.clone().drop_guard();
         (this, stop)
     }
 
     pub async fn start(self: &Arc<Self>, kubelet: &Port) {
-        pods::register_node(&self.kubernetes, kubelet).await;
         self.spawn(self.clone().follow(Kind::Claim, ApiResource::erase::<PersistentVolumeClaim>(&())));
         self.spawn(self.clone().follow(Kind::Volume, ApiResource::erase::<PersistentVolume>(&())));
-        self.spawn(self.clone().follow(Kind::Pod, ApiResource::erase::<Pod>(&())));
+        if !self.storage_only {
+            pods::register_node(&self.kubernetes, kubelet).await;
+            self.spawn(self.clone().follow(Kind::Pod, ApiResource::erase::<Pod>(&())));
+        }
     }
 
     pub fn change_moods(self: &Arc<Self>, namespace: &str, change: impl FnOnce(&mut Moods)) {
@@ -242,6 +247,8 @@ impl StandIns {
                     outcome
                 } else if claim.is_resizers_turn() {
                     resizer::step(&claim).await
+                } else if self.storage_only {
+                    Ok(Next::OnChange)
                 } else {
                     filesystem::step(&claim).await
                 }

@@ -1,16 +1,18 @@
-//! The node half of a CSI driver whose disks are image files on loop devices.
+//! A CSI driver whose disks are image files on loop devices. The kubelet calls its node half over gRPC,
+//! and the sandbox's provisioner and resizer call the other directly.
 //!
 //! The messages hold only the fields of the CSI and kubelet registration protocols that it uses.
 
 use std::convert::Infallible;
-use std::fs;
-use std::path::PathBuf;
+use std::fs::{self, File};
 
 use anyhow::Result;
 use hyper::body::Incoming;
 use hyper::server::conn::http2;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use prost::Message;
+use sandbox::{Disk, Disks, Growth, Kubernetes};
+use serde_json::{Value, json};
 use tokio::net::UnixListener;
 use tonic::Status;
 use tonic::body::Body;
@@ -19,23 +21,52 @@ use tonic_prost::ProstCodec;
 use crate::node::NODE;
 use crate::programs::run;
 
-pub const DRIVER: &str = "ebs.csi.aws.com";
+pub const DRIVER: &str = "disk.csi.example.com";
+/// The same driver, for the disks of the stand-in for EC2.
+pub const EBS_DRIVER: &str = "ebs.csi.aws.com";
 const REGISTRY: &str = "/var/lib/kubelet/plugins_registry";
-/// The kubelet sends the escaped path as the HTTP/2 authority, which is valid only before an `@`.
-const SOCKET: &str = "/var/lib/kubelet/plugins_registry/csi@localhost";
 const GET_VOLUME_STATS: i32 = 2;
 const EXPAND_VOLUME: i32 = 3;
 
-pub fn image(disk: &str) -> PathBuf {
-    format!("/var/lib/{disk}.img").into()
+fn image(disk: &str) -> String {
+    format!("/var/lib/{disk}.img")
 }
 
-pub fn serve() -> Result<()> {
+pub fn make_disk(disk: &str, bytes: i64) -> Result<()> {
+    File::create(image(disk))?.set_len(bytes.try_into()?)?;
+    run("mkfs.xfs", &["-q", &image(disk)]).map(drop)
+}
+
+pub fn grow_disk(disk: &str, bytes: i64) -> Result<()> {
+    Ok(File::options().write(true).open(image(disk))?.set_len(bytes.try_into()?)?)
+}
+
+pub struct Images;
+
+impl Disks for Images {
+    fn create(&self, _claim: &Value, bytes: i64) -> Disk {
+        let handle = uuid::Uuid::new_v4().to_string();
+        make_disk(&handle, bytes).expect("making a disk");
+        Disk { handle, bytes }
+    }
+
+    fn grow(&self, handle: &str, bytes: i64) -> Growth {
+        grow_disk(handle, bytes)
+            .map_or_else(|error| Growth::Error(error.to_string()), |()| Growth::Done(bytes))
+    }
+}
+
+pub async fn serve(kubernetes: &Kubernetes, driver: &'static str) -> Result<()> {
+    let spec = json!({"attachRequired": false, "fsGroupPolicy": "File"});
+    kubernetes
+        .create(json!({"apiVersion": "storage.k8s.io/v1", "kind": "CSIDriver", "metadata": {"name": driver}, "spec": spec}))
+        .await;
     fs::create_dir_all(REGISTRY)?;
-    let listener = UnixListener::bind(SOCKET)?;
+    // The kubelet sends the escaped path as the HTTP/2 authority, which is valid only before an `@`.
+    let listener = UnixListener::bind(format!("{REGISTRY}/{driver}@localhost"))?;
     tokio::spawn(async move {
         while let Ok((stream, _)) = listener.accept().await {
-            let service = hyper::service::service_fn(route);
+            let service = hyper::service::service_fn(move |request| route(driver, request));
             tokio::spawn(
                 http2::Builder::new(TokioExecutor::new()).serve_connection(TokioIo::new(stream), service),
             );
@@ -44,13 +75,14 @@ pub fn serve() -> Result<()> {
     Ok(())
 }
 
-async fn route(request: http::Request<Incoming>) -> Result<http::Response<Body>, Infallible> {
+async fn route(driver: &str, request: http::Request<Incoming>) -> Result<http::Response<Body>, Infallible> {
     Ok(match request.uri().path() {
-        "/pluginregistration.Registration/GetInfo" => unary(request, plugin_info).await,
+        "/pluginregistration.Registration/GetInfo" => unary(request, |()| Ok(plugin_info(driver))).await,
         "/pluginregistration.Registration/NotifyRegistrationStatus" => unary(request, |()| Ok(())).await,
         "/csi.v1.Node/NodeGetInfo" => unary(request, |()| Ok(NodeInfo { node_id: NODE.into() })).await,
         "/csi.v1.Node/NodeGetCapabilities" => unary(request, capabilities).await,
         "/csi.v1.Node/NodePublishVolume" => unary(request, publish).await,
+        "/csi.v1.Node/NodeUnpublishVolume" => unary(request, unpublish).await,
         "/csi.v1.Node/NodeExpandVolume" => unary(request, expand).await,
         "/csi.v1.Node/NodeGetVolumeStats" => unary(request, stats).await,
         other => Status::unimplemented(other).into_http(),
@@ -59,7 +91,7 @@ async fn route(request: http::Request<Incoming>) -> Result<http::Response<Body>,
 
 async fn unary<In, Out>(
     request: http::Request<Incoming>,
-    handle: fn(In) -> Result<Out>,
+    handle: impl Fn(In) -> Result<Out>,
 ) -> http::Response<Body>
 where
     In: Message + Default + 'static,
@@ -72,8 +104,8 @@ where
     tonic::server::Grpc::new(ProstCodec::default()).unary(service, request).await
 }
 
-fn plugin_info((): ()) -> Result<PluginInfo> {
-    Ok(PluginInfo { kind: "CSIPlugin".into(), name: DRIVER.into(), versions: vec!["1.0.0".into()] })
+fn plugin_info(driver: &str) -> PluginInfo {
+    PluginInfo { kind: "CSIPlugin".into(), name: driver.into(), versions: vec!["1.0.0".into()] }
 }
 
 fn capabilities((): ()) -> Result<Capabilities> {
@@ -86,7 +118,15 @@ fn publish(Publish { volume_id, target_path }: Publish) -> Result<()> {
     fs::create_dir_all(&target_path)?;
     if device(&target_path).is_err() {
         // A loop device that mount sets up is freed with the mount.
-        run("mount", &["-t", "xfs", "-o", "loop", &image(&volume_id).to_string_lossy(), &target_path])?;
+        run("mount", &["-t", "xfs", "-o", "loop", &image(&volume_id), &target_path])?;
+    }
+    Ok(())
+}
+
+fn unpublish(Mounted { volume_path }: Mounted) -> Result<()> {
+    if device(&volume_path).is_ok() {
+        run("umount", &[&volume_path])?;
+        fs::remove_dir(&volume_path)?;
     }
     Ok(())
 }

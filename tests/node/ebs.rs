@@ -1,53 +1,22 @@
-//! A real kubelet grows a real, mounted XFS filesystem through `ResizeVolume`, on a class that
-//! forbids expansion. EC2 is the stand-in, and a disk is an image file on a loop device.
-//!
-//! It needs root and Linux: `cargo test --test kubelet`.
+//! The kubelet grows a mounted XFS filesystem on a class that forbids expansion, after Headroom has
+//! modified its disk directly. EC2 is the stand-in, so this service runs beside the node and not in a pod.
 
-mod csi;
-mod isolation;
-mod node;
-mod programs;
-mod writer;
+use std::sync::Arc;
 
-use std::fs::File;
-use std::process::ExitCode;
-
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use sandbox::ec2::{Ec2, Shape, Stage};
-use sandbox::{Claim, GI, Options, Sandbox, Scenario, Service, StatefulSet, eventually, until};
+use sandbox::{Claim, GI, Sandbox, Scenario, Service, StatefulSet, eventually, until};
 use serde_json::json;
 
 use crate::programs::run;
 use crate::writer::Writer;
+use crate::{csi, images};
 
 const CLASS: &str = "fixed";
 
-#[tokio::main]
-async fn main() -> Result<ExitCode> {
-    if !isolation::is_inside() {
-        ensure!(
-            run("id", &["-u"])? == "0",
-            "this test mounts filesystems and runs a kubelet, so it needs root"
-        );
-        programs::install().await?;
-        return Ok(if isolation::reenter()?.success() { ExitCode::SUCCESS } else { ExitCode::FAILURE });
-    }
-    isolation::seal()?;
-    let outcome = tokio::spawn(test()).await.context("an assertion failed").flatten();
-    outcome.inspect_err(|_| node::print_logs()).map(|()| ExitCode::SUCCESS)
-}
-
-async fn test() -> Result<()> {
-    let sandbox = Sandbox::start(Options { stand_ins: false, audit: false, ..Options::default() }).await;
-    let s = Scenario::on(&sandbox, env!("CARGO_BIN_EXE_headroom")).await;
-    s.create(json!({
-        "apiVersion": "storage.k8s.io/v1",
-        "kind": "CSIDriver",
-        "metadata": {"name": csi::DRIVER},
-        "spec": {"attachRequired": false},
-    }))
-    .await;
-    let _node = node::start(&s.kubeconfig, &sandbox.control_plane.authority).await?;
+pub async fn a_class_that_forbids_expansion_grows(sandbox: &Arc<Sandbox>) -> Result<()> {
+    let s = Scenario::on(sandbox, env!("CARGO_BIN_EXE_headroom")).await;
+    csi::serve(&s, csi::EBS_DRIVER).await?;
     let ec2 = Ec2::start()?;
     let (fresh, expanded) =
         tokio::try_join!(Database::new(&s, &ec2, "fresh"), Database::new(&s, &ec2, "expanded"))?;
@@ -72,8 +41,7 @@ struct Database {
 impl Database {
     async fn new(s: &Scenario, ec2: &Ec2, name: &'static str) -> Result<Self> {
         let (disk, claim) = (ec2.create(Shape::gp3(1)), format!("data-{name}-0"));
-        File::create(csi::image(&disk))?.set_len(GI as u64)?;
-        run("mkfs.xfs", &["-q", &csi::image(&disk).to_string_lossy()])?;
+        csi::make_disk(&disk, GI)?;
         s.create(json!({
             "apiVersion": "v1",
             "kind": "PersistentVolume",
@@ -82,17 +50,13 @@ impl Database {
                 "capacity": {"storage": "1Gi"},
                 "accessModes": ["ReadWriteOnce"],
                 "storageClassName": CLASS,
-                "csi": {"driver": csi::DRIVER, "volumeHandle": disk, "fsType": "xfs"},
+                "csi": {"driver": csi::EBS_DRIVER, "volumeHandle": disk, "fsType": "xfs"},
                 "claimRef": {"namespace": s.namespace(), "name": claim},
             },
         }))
         .await;
         let mounts = json!([{"name": "data", "mountPath": "/data"}]);
-        let pod = json!({
-            "nodeName": node::NODE,
-            "hostNetwork": true,
-            "containers": [{"name": "main", "image": node::IMAGE, "volumeMounts": mounts}],
-        });
+        let pod = json!({"containers": [{"name": "main", "image": images::PAUSE, "volumeMounts": mounts}]});
         let set = StatefulSet::new(name).template(Claim::new("data", "1Gi").class(CLASS));
         s.create(set.with(json!({"spec": {"template": {"spec": pod}}}))).await;
 
@@ -115,7 +79,7 @@ impl Database {
             let plan = service.resize(self.name, &format!("{gib}Gi")).await;
             until("ModifyVolume", || async { ec2.modifications(&self.disk).len() == round }).await;
             let asked = ec2.modifications(&self.disk)[round - 1].target.gib;
-            File::options().write(true).open(csi::image(&self.disk))?.set_len(u64::from(asked) << 30)?;
+            csi::grow_disk(&self.disk, i64::from(asked) * GI)?;
             ec2.release(&self.disk);
             service.succeeded(&plan).await;
 

@@ -1,4 +1,4 @@
-//! Namespaces in which a kubelet can run as root and change nothing on the machine.
+//! Namespaces in which a node can run as root and change nothing on the machine.
 //!
 //! Everything in them, mounts and loop devices included, goes away when this process ends.
 
@@ -8,10 +8,11 @@ use std::process::{Command, ExitStatus};
 
 use anyhow::{Result, ensure};
 
-use crate::programs::run;
+use crate::programs::{link_libraries, run};
 
 pub const NODE_IP: &str = "192.0.2.2";
-const MARKER: &str = "HEADROOM_KUBELET_TEST_INSIDE";
+const SERVICES: &str = "10.96.0.0/16";
+const MARKER: &str = "HEADROOM_NODE_TEST_INSIDE";
 
 /// A kubelet writes each of these unless it finds the value already there.
 const SYSCTLS: [(&str, &str); 6] = [
@@ -38,15 +39,18 @@ pub fn reenter() -> Result<ExitStatus> {
         .status()?)
 }
 
-/// Covers what a kubelet writes to, and makes the kernel's settings read-only.
+/// Covers what a node writes to, and makes the kernel's settings read-only, but for this network's own.
 pub fn seal() -> Result<()> {
     ensure!(is_inside(), "these mounts would cover the machine's own directories");
-    for directory in ["/run", "/var/log", "/var/lib"] {
+    for directory in ["/run", "/var/log", "/var/lib", "/var/tmp", "/var/cache/ldconfig"] {
         // Without --no-mtab, the first of these would make /run/mount on the machine.
         run("mount", &["--no-mtab", "-t", "tmpfs", "-o", "mode=755", "tmpfs", directory])?;
     }
 
+    link_libraries()?;
+
     run("mount", &["--bind", "/proc/sys", "/proc/sys"])?;
+    run("mount", &["--bind", "/proc/sys/net", "/proc/sys/net"])?;
     read_only("/proc/sys")?;
     for (name, value) in SYSCTLS {
         let (real, file) = (format!("/proc/sys/{name}"), format!("/run/{}", name.replace('/', ".")));
@@ -54,6 +58,10 @@ pub fn seal() -> Result<()> {
             fs::write(&file, format!("{value}\n"))?;
             run("mount", &["--bind", &file, &real])?;
         }
+    }
+    // crun refuses to start where both versions of cgroups are mounted.
+    if Path::new("/sys/fs/cgroup/unified/cgroup.procs").exists() {
+        run("umount", &["/sys/fs/cgroup/unified"])?;
     }
     let mounts = run("findmnt", &["--list", "--noheadings", "--submounts", "--output", "TARGET", "/sys"])?;
     mounts.lines().try_for_each(read_only)?;
@@ -63,6 +71,7 @@ pub fn seal() -> Result<()> {
     run("ip", &["link", "add", "node", "up", "type", "veth", "peer", "name", "nowhere"])?;
     run("ip", &["link", "set", "nowhere", "up"])?;
     run("ip", &["address", "add", &format!("{NODE_IP}/24"), "dev", "node"])?;
+    run("ip", &["route", "add", SERVICES, "dev", "node"])?;
     Ok(())
 }
 
