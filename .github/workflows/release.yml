@@ -1,4 +1,4 @@
-# A tag such as v0.1.0 publishes the image, the chart, the plugin, its krew manifest and their checksums.
+# A tag such as v0.2.0 publishes the image, the chart, the plugin, its krew manifest and their checksums.
 # The steps only install tools, log in and call scripts, which docs/releasing.md describes.
 name: release
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks that a tag such as v0.1.0 names the version of the crate and of the chart.
+# Checks that a tag such as v0.2.0 names the version of the crate and of the chart.
 source "$(dirname "$0")/common.sh"
 
 [ $# -eq 1 ] || usage TAG

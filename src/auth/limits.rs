@@ -17,11 +17,11 @@ pub struct LimitArgs {
     #[arg(long, env = "HEADROOM_RATE_LIMIT", default_value_t = 200, value_name = "N")]
     rate_limit: u32,
 
-    /// Calls under way at once, not counting WatchPlan
+    /// Calls under way at once, not counting watches
     #[arg(long, env = "HEADROOM_MAX_CALLS", default_value_t = 128, value_name = "N")]
     max_calls: usize,
 
-    /// WatchPlan streams open at once
+    /// WatchPlan and WatchBatch streams open at once
     #[arg(long, env = "HEADROOM_MAX_WATCHES", default_value_t = 512, value_name = "N")]
     max_watches: usize,
 

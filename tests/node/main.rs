@@ -72,6 +72,7 @@ async fn test(s: Arc<Scenario>) -> Result<()> {
         .await?;
 
     step("the image is built and pushed", release::build_image(s)).await?;
+    let before = story::rules_and_roles(s).await;
     let headroom = &step("the chart is installed", Release::install(s)).await?;
     let orders = &step("a database is installed", Database::install(s, "orders", "1Gi")).await?;
     step("a policy grows it under load", story::a_policy_grows_a_busy_database(s, headroom, orders)).await?;
@@ -79,5 +80,7 @@ async fn test(s: Arc<Scenario>) -> Result<()> {
         .await?;
     step("upgrades do no harm", story::upgrades_do_no_harm(s, headroom, orders)).await?;
     step("Headroom grows its own database", story::headroom_grows_its_own_database(s, headroom)).await?;
-    step("an uninstall blocks nobody", story::an_uninstall_blocks_nobody(s, orders)).await
+    step("an uninstall blocks nobody", story::an_uninstall_blocks_nobody(s, orders, &before)).await?;
+    step("the chart runs with its defaults", release::install_plainly(s)).await?;
+    step("the chart runs as Argo CD renders it", release::apply_rendered(s)).await
 }

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use sandbox::{CHART, Kubernetes, Output, Scenario, eventually, tool};
+use sandbox::{CHART, Kubernetes, Output, Scenario, eventually, tool, until};
 use serde_json::{Value, json};
 
 use crate::images::{self, REGISTRY};
@@ -38,6 +38,54 @@ async fn from_readme(s: &Scenario, beginning: &str, more: &str) -> Result<()> {
 pub async fn build_image(s: &Scenario) -> Result<()> {
     from_readme(s, "docker build", "").await?;
     from_readme(s, "docker push", "").await
+}
+
+/// The README's install where nothing chooses a UID, then its plugin's first command, and an uninstall.
+pub async fn install_plainly(s: &Scenario) -> Result<()> {
+    from_readme(
+        s,
+        "helm install",
+        &format!("--set postgres.image={},extraArgs={{--kubelet-interval=2s}}", images::POSTGRES),
+    )
+    .await?;
+    await_clean_bill(s).await;
+    s.run("helm", &["uninstall", "headroom", "-n", NAMESPACE, "--wait"]).await.ok();
+    s.delete("Namespace", NAMESPACE).await;
+    s.await_gone("Namespace", NAMESPACE).await;
+    Ok(())
+}
+
+/// `helm template` cannot keep a password or a key, so a Job makes them.
+pub async fn apply_rendered(s: &Scenario) -> Result<()> {
+    let values = format!(
+        "image.repository={REGISTRY}/headroom,postgres.image={},webhook.enabled=true,kubeletStats.enabled=true,\
+         extraArgs={{--kubelet-interval=2s}}",
+        images::POSTGRES
+    );
+    let manifests =
+        s.run("helm", &["template", "headroom", CHART, "-n", NAMESPACE, "--set", &values]).await.ok();
+    s.run("kubectl", &["create", "namespace", NAMESPACE]).await.ok();
+    s.run("kubectl", &["apply", "--server-side", "-f", &s.file("rendered.yaml", manifests)]).await.ok();
+    let own = s.in_namespace(NAMESPACE);
+    own.await_object("Deployment", "headroom", |it| it["status"]["readyReplicas"] == 2).await;
+    await_clean_bill(s).await;
+    Ok(())
+}
+
+/// Until `kubectl headroom doctor` misses no right and no figure.
+async fn await_clean_bill(s: &Scenario) {
+    until("the doctor to find nothing", || async {
+        let report = Output::of(plugin(s, &["doctor", "-n", NAMESPACE]).await).await;
+        report.code == Some(0) && report.stdout.contains("Examined 1 volume")
+    })
+    .await;
+}
+
+async fn plugin(s: &Scenario, arguments: &[&str]) -> Command {
+    let mut kubectl = s.command("kubectl").await;
+    kubectl.env("PATH", Path::new(env!("CARGO_BIN_EXE_kubectl-headroom")).with_file_name(""));
+    kubectl.arg("headroom").args(arguments);
+    kubectl
 }
 
 impl<'a> Release<'a> {
@@ -108,19 +156,12 @@ impl<'a> Release<'a> {
         Ok(())
     }
 
-    async fn plugin(&self, arguments: &[&str]) -> Command {
-        let mut kubectl = self.s.command("kubectl").await;
-        kubectl.env("PATH", Path::new(env!("CARGO_BIN_EXE_kubectl-headroom")).with_file_name(""));
-        kubectl.arg("headroom").args(arguments);
-        kubectl
-    }
-
     pub async fn as_administrator(&self, arguments: &[&str]) -> Output {
-        Output::of(self.plugin(arguments).await).await
+        Output::of(plugin(self.s, arguments).await).await
     }
 
     pub async fn as_resizer(&self, arguments: &[&str]) -> Output {
-        let mut kubectl = self.plugin(arguments).await;
+        let mut kubectl = plugin(self.s, arguments).await;
         kubectl.env("KUBECONFIG", &self.resizer);
         Output::of(kubectl).await
     }
@@ -173,7 +214,7 @@ async fn restrict_as_openshift_does(s: &Scenario) {
     }});
     let probe = json!({"metadata": {"name": "probe"}, "spec": {"containers": [container]}});
     let path = format!("/api/v1/namespaces/{NAMESPACE}/pods?dryRun=All");
-    sandbox::until("admission to choose the UID", || async {
+    until("admission to choose the UID", || async {
         s.request("POST", &path, Some(&probe))
             .await
             .is_ok_and(|pod| pod["spec"]["securityContext"]["runAsUser"] == UID)

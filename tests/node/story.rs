@@ -149,13 +149,18 @@ pub async fn headroom_grows_its_own_database(s: &Scenario, headroom: &Release<'_
     Ok(())
 }
 
-pub async fn an_uninstall_blocks_nobody(s: &Scenario, orders: &Database<'_>) -> Result<()> {
+/// What could stand in someone's way, or give someone a right.
+pub async fn rules_and_roles(s: &Scenario) -> String {
+    let kinds = "mutatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings,\
+                 clusterroles,clusterrolebindings,roles,rolebindings";
+    s.run("kubectl", &["get", kinds, "--all-namespaces", "-o", "name"]).await.ok()
+}
+
+/// `before` are the [`rules_and_roles`] from before the install.
+pub async fn an_uninstall_blocks_nobody(s: &Scenario, orders: &Database<'_>, before: &str) -> Result<()> {
     let life = orders.life().await;
     s.run("helm", &["uninstall", "headroom", "-n", NAMESPACE, "--wait"]).await.ok();
-    let kinds = "mutatingwebhookconfigurations,validatingadmissionpolicies,validatingadmissionpolicybindings,\
-                 clusterroles,clusterrolebindings,rolebindings,deployments,statefulsets";
-    let left = s.run("kubectl", &["get", kinds, "--all-namespaces", "-o", "name"]).await.ok();
-    ensure!(!left.contains("headroom"), "the uninstall left some of: {left}");
+    assert_eq!(rules_and_roles(s).await, before);
 
     orders.deploy("4Gi").await.ok();
     assert_eq!(orders.life().await, life);

@@ -47,6 +47,16 @@ tests:
           - {labels: '{alertname="HeadroomCertificateExpiring"}', value: 1}
           - {labels: '{alertname="HeadroomDatabaseDiskFilling"}', value: 1}
 
+  - name: a disk that takes new settings needs nobody
+    interval: 1m
+    input_series:
+      - {series: 'headroom_ready{namespace="h"}', values: 1x30}
+      - {series: 'headroom_oldest_wait_seconds{namespace="h", reason="DISK_MODIFYING"}', values: 0+60x30}
+    promql_expr_test:
+      - expr: ALERTS{alertstate="firing"}
+        eval_time: 25m
+        exp_samples: []
+
   - name: no replica left to scrape
     interval: 1m
     input_series: []

@@ -19,7 +19,7 @@ groups:
       - alert: HeadroomPlanNeedsAttention
         expr: >-
           max by (namespace, reason) (headroom_oldest_wait_seconds{
-          reason!~"DISK_RESIZING|FILESYSTEM_RESIZING|OPERATOR_WORKING|OTHER_PLAN|STATEFULSET_SETTLING|POD_ADOPTION|EBS_MODIFYING|EBS_BUSY|EBS_THROTTLED"
+          reason!~"DISK_RESIZING|DISK_MODIFYING|FILESYSTEM_RESIZING|OPERATOR_WORKING|OTHER_PLAN|STATEFULSET_SETTLING|POD_ADOPTION|EBS_MODIFYING|EBS_BUSY|EBS_THROTTLED"
           }) > 15 * 60
         labels: {severity: warning}
         annotations:
