@@ -225,7 +225,7 @@ impl Service {
                 .iter()
                 .any(|volume| selection.fullness(cluster, volume, usage.as_deref()).is_some())
         };
-        let among = Among { namespace: &selection.namespace, selector: selection.labels.clone(), scope };
+        let among = Among { namespace: selection.namespace, selector: selection.labels.clone(), scope };
         let mut clusters = self.walk(&among, ClusterRef::default(), MOST_VOLUMES + 1, keep).await?;
         self.intake.kubernetes.recall_source_settings(&mut clusters).await;
         Ok((clusters, usage))
