@@ -135,7 +135,10 @@ impl World {
         if let Some((rule @ (Rule::RefuseCreates | Rule::AlterCreates), since, until)) = self.admission.0 {
             assert!(since >= write.leased || until <= self.now, "deleted in spite of {rule:?}");
         }
-        self.check_disks_came_first(&row.plan);
+        // An operator's resource has declared the size with its pause, where the disks were checked.
+        if self.setup.operator.is_none() {
+            self.check_disks_came_first(&row.plan);
+        }
         self.facts.orphaned.push((write.plan, set.clone()));
     }
 

@@ -106,6 +106,19 @@ fn a_delete_that_an_edit_defeated_leaves_no_gap_in_which_a_cancel_is_refused() {
 }
 
 #[test]
+fn a_replica_that_comes_just_before_the_delete_has_its_disk_grown_first() {
+    let mut history = resizing(Setup { deletes_claims: true, ..Setup::PLAIN });
+    history.run_up_to("delete");
+    stop(&history, Actor::Resizer, 60);
+    history.world().scale(NAME, 2);
+    let until = history.world().now + 30 * SECOND;
+    history.run_until(|world| world.now > until);
+    assert_eq!((set(&history).templates[0].size.gib(), set(&history).deletes_claims), (10, true));
+    history.finish();
+    assert_eq!((states(&history), set(&history).templates[0].size.gib()), (vec![State::Succeeded], 15));
+}
+
+#[test]
 fn a_set_that_adopted_its_pods_only_a_moment_ago_is_not_deleted_yet() {
     let mut history = resizing(Setup::PLAIN);
     let pod = history.world().api.get::<Pod>("db-0").unwrap();

@@ -148,10 +148,9 @@ impl DiskProgress {
                     // answer hid. To ask again on its account would modify the disk twice.
                     // EC2 gives whole seconds, so the size has to fit as well.
                     let second = |time: Option<Timestamp>| time.map(Timestamp::as_second);
-                    let ours = is_new
-                        && second(latest) >= second(self.decided_time)
+                    let fits = second(latest) >= second(self.decided_time)
                         && last.target.gib == goal.target.gib().max(last.original.gib);
-                    let certain = if self.accepted { ours || settled } else { ours && settled };
+                    let certain = if self.accepted { (fits && is_new) || settled } else { fits && settled };
                     if self.asked_time.is_some() && certain {
                         self.failures = self.failures.saturating_add(1);
                         (self.asked_time, self.accepted) = (None, false);
@@ -333,6 +332,14 @@ mod tests {
         progress.about_to_ask(None, at(110));
         progress.answered(&id(), Ok(()), at(120)).unwrap();
         assert_eq!((next(&mut progress, &other, 121), progress.failures), ("wait", 0));
+    }
+
+    #[test]
+    fn a_failure_counts_although_the_modification_before_it_began_in_the_same_second() {
+        let mut progress = DiskProgress::default();
+        progress.about_to_ask(Some(at(110)), at(110));
+        progress.answered(&id(), Err(&Fault::Unknown(String::new())), at(110)).unwrap();
+        assert_eq!((next(&mut progress, &disk(10, Some(110)), 170), progress.failures), ("ask", 1));
     }
 
     #[test]

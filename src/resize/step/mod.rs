@@ -177,8 +177,9 @@ impl Decision<'_> {
         let owner = &self.progress.owner;
         // A failed resize must never leave a declared size that is untrue, so the disks come first.
         let milestone = if owner.step.is_delegated() { Reached::Modified } else { Reached::DiskGrown };
-        if !owner.is_finished() && (survey.reached >= milestone || owner.holds_lock) {
-            match self.update_owner(cluster, volume) {
+        let disks_are_ready = survey.reached >= milestone;
+        if !owner.is_finished() && (disks_are_ready || owner.holds_lock) {
+            match self.update_owner(cluster, volume, disks_are_ready) {
                 Break(Outcome::Wait(wait)) => waits.push(wait),
                 Break(outcome) => return Break(outcome),
                 // What the claims need may depend on the step's new state.

@@ -12,10 +12,12 @@ use crate::resize::{
 };
 
 impl Decision<'_> {
-    /// Continues once the step has moved to another state, or has failed the plan.
-    pub(super) fn update_owner(&mut self, cluster: &Cluster, volume: &Volume) -> Flow {
+    /// Continues once the step has moved to another state, has given up its lock, or has failed the plan.
+    pub(super) fn update_owner(&mut self, cluster: &Cluster, volume: &Volume, disks_are_ready: bool) -> Flow {
         match (&self.progress.owner.step, &cluster.owner) {
             (step, _) if !step.is_due() => {}
+            // A replica has come whose disk has yet to grow. Nothing is declared yet, so the step begins again later.
+            (OwnerStep::Replace(_), Owner::Set(_)) if !disks_are_ready => {}
             (OwnerStep::Replace(_), Owner::Set(_)) => self.replace_unmanaged(cluster, volume)?,
             (OwnerStep::Raise(_) | OwnerStep::Delegate(_), Owner::Operator(definition, resource)) => {
                 self.raise_resource(definition, resource, cluster, volume)?;
