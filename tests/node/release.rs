@@ -65,7 +65,13 @@ pub async fn apply_rendered(s: &Scenario) -> Result<()> {
     let manifests =
         s.run("helm", &["template", "headroom", CHART, "-n", NAMESPACE, "--set", &values]).await.ok();
     s.run("kubectl", &["create", "namespace", NAMESPACE]).await.ok();
-    s.run("kubectl", &["apply", "--server-side", "-f", &s.file("rendered.yaml", manifests)]).await.ok();
+    // The definitions of the policies are still Helm's. Argo CD forces its applies too.
+    s.run(
+        "kubectl",
+        &["apply", "--server-side", "--force-conflicts", "-f", &s.file("rendered.yaml", manifests)],
+    )
+    .await
+    .ok();
     let own = s.in_namespace(NAMESPACE);
     own.await_object("Deployment", "headroom", |it| it["status"]["readyReplicas"] == 2).await;
     await_clean_bill(s).await;

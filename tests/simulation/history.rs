@@ -219,9 +219,10 @@ impl History {
         match event {
             Event::Call(index) => {
                 let (_, call) = world.calls.swap_remove(index);
+                let takes_no_time = self.is_scripted && world.slow_rivals.is_none();
                 drop(world);
                 let process =
-                    Process::start(&self.world, if self.is_scripted { Role::Scripted } else { Role::Intake });
+                    Process::start(&self.world, if takes_no_time { Role::Scripted } else { Role::Intake });
                 self.poll(Task { future: Box::pin(process.clone().answer(call)), process, call: Some(call) });
             }
             Event::Task(index) => {

@@ -89,7 +89,7 @@ impl World {
                     "a declared size was lowered"
                 );
                 if !plan.progress.owner.step.is_delegated() {
-                    self.check_disks_came_first(plan);
+                    self.check_disks_came_first(plan, write.looked);
                 }
                 self.facts.odd_before_pause = self.odd_set(&patch.resource).is_some();
                 self.facts.edits_before_pause = self.facts.resource_edits;
@@ -137,7 +137,7 @@ impl World {
         }
         // An operator's resource has declared the size with its pause, where the disks were checked.
         if self.setup.operator.is_none() {
-            self.check_disks_came_first(&row.plan);
+            self.check_disks_came_first(&row.plan, write.looked);
         }
         self.facts.orphaned.push((write.plan, set.clone()));
     }
@@ -167,13 +167,16 @@ impl World {
     }
 
     /// A declared size is never more than the disks have, claims made since the request aside.
-    fn check_disks_came_first(&self, plan: &Plan) {
+    fn check_disks_came_first(&self, plan: &Plan, looked: Millis) {
         let asked = plan.create_time.as_millisecond();
         for claim in self.claims_of(plan, asked) {
             let stuck = self.facts.changed.is_some() || self.pod_of(claim).is_none();
             // Its disk cannot grow before a kubelet has finished an earlier resize.
-            let queued =
-                stuck && claim.requested >= plan.intent.target() && claim.allocated > Some(claim.capacity);
+            // A pod can come and finish that while the write is on its way, which no precondition can see.
+            let since = Some(timestamp(looked - looked % 1000));
+            let just_mounted = self.pod_of(claim).is_some_and(|pod| pod.meta.created >= since);
+            let waits = just_mounted || claim.allocated > Some(claim.capacity);
+            let queued = stuck && claim.requested >= plan.intent.target() && waits;
             let grown = self.disk_of(claim) >= plan.intent.target();
             assert!(grown || queued, "declared before {} grew", claim.meta.name);
         }

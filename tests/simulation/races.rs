@@ -119,6 +119,22 @@ fn a_replica_that_comes_just_before_the_delete_has_its_disk_grown_first() {
 }
 
 #[test]
+fn a_request_that_sees_the_size_of_a_plan_which_then_takes_it_back_has_work_to_do() {
+    let mut history = resizing(PAUSABLE);
+    history.run_up_to("delete");
+    stop(&history, Actor::Controller, 60);
+    history.world().scale(NAME, 2);
+    history.run_until(|world| waits(world, 0, Blocker::StatefulsetSettling));
+    history.world().slow_rivals = Some(20 * SECOND);
+    history.world().request("data", 15, false);
+    history.run_until(|world| world.slow_rivals.is_none());
+    history.world().cancel(0);
+    history.finish();
+    assert_eq!(states(&history), [State::Cancelled, State::Succeeded]);
+    assert_eq!(set(&history).templates[0].size.gib(), 15);
+}
+
+#[test]
 fn a_set_that_adopted_its_pods_only_a_moment_ago_is_not_deleted_yet() {
     let mut history = resizing(Setup::PLAIN);
     let pod = history.world().api.get::<Pod>("db-0").unwrap();

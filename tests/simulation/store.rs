@@ -306,6 +306,10 @@ impl outside::Store for Process {
     }
 
     async fn rivals(&self, intent: &Intent, claim_uids: &[&str]) -> FromStore<Vec<Stored>> {
+        let slow = self.world().slow_rivals.take();
+        if let Some(time) = slow {
+            self.pass(time).await;
+        }
         self.ask(|World { store, .. }| {
             store.rivals(intent, claim_uids).into_iter().map(|it| store.stored(it)).collect()
         })

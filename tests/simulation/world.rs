@@ -140,6 +140,8 @@ pub struct World {
     pub about_to: Option<&'static str>,
     /// Makes the next live look take so long between its two reads.
     pub slow_look: Option<Millis>,
+    /// Makes the next request take so long between its look and its read of the active plans.
+    pub slow_rivals: Option<Millis>,
     /// Makes the next write with this name, or with `record` the next one of a plan, land so much later.
     pub delay: Option<(&'static str, Millis)>,
 }
@@ -170,6 +172,7 @@ impl World {
             paths: BTreeSet::new(),
             about_to: None,
             slow_look: None,
+            slow_rivals: None,
             delay: None,
         };
         trace!(world, "{setup:?} {odds:?}");

@@ -130,6 +130,22 @@ impl<O: Outside> Intake<O> {
         if claims(&fresh) == claims(look) { Ok(()) } else { Err(Halt::Outdated) }
     }
 
+    /// `look` came before the rivals were read, so it may show a size that one of them has since taken back.
+    /// A worker would see that, but none follows a request that has nothing to do.
+    pub(super) async fn confirm_declared_sizes(
+        &self,
+        request: &Request,
+        found: &Found,
+        look: &Look,
+    ) -> Result<(), Halt> {
+        let replaced = self.store.sets_being_replaced(&request.namespace).await?;
+        let fresh = self.kubernetes.look(&found.id, &replaced, Purpose::Check(request.mode)).await?;
+        let declared = |look: &Look| {
+            Vec::from_iter(look.cluster.iter().flat_map(|it| &it.volumes).map(|it| it.declared))
+        };
+        if declared(&fresh) == declared(look) { Ok(()) } else { Err(Halt::Outdated) }
+    }
+
     pub fn require_cache(&self) -> Result<(), Refusal> {
         let message = "this replica has not finished reading Kubernetes; try again in a moment, and if it lasts see its log";
         if self.kubernetes.is_cache_ready() {

@@ -155,6 +155,9 @@ impl<O: Outside> Intake<O> {
         if look.unconfirmed && rests_on_the_cache {
             self.confirm_cached_claims(request, &found, &look).await?;
         }
+        if matches!(&verdict, Ok(Prepared::New(new)) if new.plan.state.has_ended()) {
+            self.confirm_declared_sizes(request, &found, &look).await?;
+        }
         verdict
     }
 
