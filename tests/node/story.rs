@@ -9,6 +9,9 @@ use serde_json::{Value, json};
 use crate::database::{self, Database, ROW_BYTES, Rows};
 use crate::release::{NAMESPACE, Release};
 
+/// In percent. It leaves room for two more of Postgres's log files.
+const NEARLY_FULL: i64 = 80;
+
 fn succeeded(plan: &Value) -> bool {
     plan["state"] == "PLAN_STATE_SUCCEEDED"
 }
@@ -66,23 +69,33 @@ pub async fn the_plugin_rescues_a_full_database(s: &Scenario, headroom: &Release
         acknowledged += 1;
     }
     let log_only = "SELECT pg_logical_emit_message(true, 'filler', repeat('x', 1 << 20))";
+    // The kubelet reports nothing of a pod without a running container, so the listing is read before the crash.
+    while ledger.df().await.map(|(size, used)| 100 * used / size)? <= NEARLY_FULL {
+        for _ in 0..4 {
+            sqlx::raw_sql(log_only).execute(&mut connection).await?;
+        }
+    }
+    until("the listing to show the fullest disk first", || async {
+        let listing = headroom.as_resizer(&["list", "--sort-by", "fullest", "--no-headers"]).await.ok();
+        let percent = listing.split_whitespace().find_map(|word| word.strip_suffix('%')?.parse().ok());
+        listing.starts_with(ledger.name) && percent >= Some(NEARLY_FULL)
+    })
+    .await;
+    assert!(kubelet_reports(s, &ledger).await);
+
     while sqlx::raw_sql(log_only).execute(&mut connection).await.is_ok() {}
     let crash_loops = |pod: &Value| {
         pod["status"]["containerStatuses"][0]["state"]["waiting"]["reason"] == "CrashLoopBackOff"
     };
     let pod = s.await_object("Pod", &ledger.pod, crash_loops).await;
-    let log = s.run("kubectl", &["logs", &ledger.pod]).await.ok();
-    ensure!(log.contains("No space left on device"), "Postgres fails for another cause: {log}");
+    let log = async || s.run("kubectl", &["logs", &ledger.pod]).await.stdout;
+    until("Postgres to name the full disk", || async { log().await.contains("No space left on device") })
+        .await;
+    until("the kubelet to leave the pod out", || async { !kubelet_reports(s, &ledger).await }).await;
 
     let refusal =
         headroom.as_resizer(&["resize", "headroom-postgres", "2Gi", "--yes", "-n", NAMESPACE]).await;
     assert_eq!(refusal.code, Some(8), "the role must not reach another namespace: {refusal:?}");
-    until("the listing to show a full disk first", || async {
-        let listing = headroom.as_resizer(&["list", "--sort-by", "fullest", "--no-headers"]).await.ok();
-        let percent = listing.split_whitespace().find_map(|word| word.strip_suffix('%')?.parse::<u32>().ok());
-        listing.starts_with(ledger.name) && percent >= Some(90)
-    })
-    .await;
     let claim = format!("pvc/{}", ledger.claim);
     println!(
         "{}",
@@ -97,6 +110,12 @@ pub async fn the_plugin_rescues_a_full_database(s: &Scenario, headroom: &Release
     let declared = || async { s.declared(ledger.name, "data").await == GI };
     until("the claim template to have the new size", declared).await;
     Ok(())
+}
+
+async fn kubelet_reports(s: &Scenario, database: &Database<'_>) -> bool {
+    let pod = s.get("Pod", &database.pod).await;
+    let path = format!("/api/v1/nodes/{}/proxy/stats/summary", pod["spec"]["nodeName"].as_str().unwrap());
+    s.run("kubectl", &["get", "--raw", &path]).await.ok().contains(&database.claim)
 }
 
 pub async fn upgrades_do_no_harm(s: &Scenario, headroom: &Release<'_>, orders: &Database<'_>) -> Result<()> {
