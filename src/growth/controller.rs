@@ -56,7 +56,13 @@ impl Controller {
 
     pub async fn run(self: Arc<Self>) {
         let kubernetes = &self.intake.kubernetes;
-        kubernetes.cache.filled().await;
+        let history = async {
+            let mut has_policies = false;
+            if kubernetes.policies(|_| has_policies = true).await.is_ok() && has_policies {
+                self.usage.read_history().await;
+            }
+        };
+        tokio::join!(kubernetes.cache.filled(), history);
         let (changed, mut watches) = (Arc::new(Notify::new()), JoinSet::new());
         loop {
             let started = Instant::now();

@@ -32,6 +32,13 @@ impl<T> ByClaim<T> {
         self.0.values().map(HashMap::len).sum()
     }
 
+    /// With the namespace and the claim.
+    pub(super) fn iter_mut(&mut self) -> impl Iterator<Item = (&str, &str, &mut T)> {
+        self.0.iter_mut().flat_map(|(namespace, claims)| {
+            claims.iter_mut().map(move |(claim, value)| (&**namespace, &**claim, value))
+        })
+    }
+
     pub(super) fn retain(&mut self, keep: impl Fn(&T) -> bool) {
         self.0.retain(|_, claims| {
             claims.retain(|_, value| keep(value));

@@ -2,10 +2,12 @@
 //!
 //! Listings show the figures, and policies decide on them. No caller's text enters a query.
 
+mod answers;
 mod by_claim;
 mod kubelets;
 mod listing;
 mod nodes;
+mod past;
 mod prometheus;
 mod queries;
 mod summary;
@@ -58,7 +60,7 @@ pub enum Unknown {
 pub type Readings = ByClaim<Reading>;
 
 enum Source {
-    Prometheus(Box<Queries>),
+    Prometheus(Queries),
     Kubelets(Arc<Kubelets>),
 }
 
@@ -73,7 +75,7 @@ impl Usage {
     pub fn new(args: &UsageArgs) -> anyhow::Result<Self> {
         let source = match (Prometheus::new(&args.prometheus)?, Kubelets::new(&args.kubelets)?) {
             (Some(_), Some(_)) => bail!("give either --prometheus-url or --kubelet-account, not both"),
-            (Some(prometheus), None) => Some(Source::Prometheus(Box::new(Queries::new(prometheus)))),
+            (Some(prometheus), None) => Some(Source::Prometheus(Queries::new(prometheus))),
             (None, Some(kubelets)) => {
                 let kubelets = Arc::new(kubelets);
                 tokio::spawn(kubelets.clone().run());
@@ -105,6 +107,13 @@ impl Usage {
             })
         };
         self.snapshots.try_get_with(moment, load).await.map_err(Arc::unwrap_or_clone)
+    }
+
+    /// Reads ahead what the first [`Self::readings`] would otherwise wait for.
+    pub async fn read_history(&self) {
+        if let Some(Source::Prometheus(queries)) = &self.source {
+            queries.past.read_ahead().await;
+        }
     }
 
     /// For the policies: the latest figures of every claim, with their history.

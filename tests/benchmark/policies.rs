@@ -1,7 +1,7 @@
 //! Passes of one ClusterGrowthPolicy over the fleet of `scale`, with a real Prometheus that holds the last
-//! hour of every claim at one sample a minute. Every volume is filling, and none is due.
+//! hour of every claim at one sample a minute. Every volume is filling, a few of them quickly, and none is due.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use sandbox::{Fill, Prometheus, Scenario};
 use serde_json::json;
@@ -13,17 +13,21 @@ use crate::{
 
 /// Longer than any answer of Prometheus is reused, so that each pass pays for its own.
 const INTERVAL: &str = "15s";
+/// One cluster in so many gains 12% of its disk an hour. The others gain 5% a day.
+const BURSTING: usize = 500;
 
 /// `places` are the clusters' namespaces and names.
 pub async fn run(report: &mut Report, s: &Scenario, runs: usize, places: &[(String, String)]) {
     let (prometheus, ()) = tokio::join!(Prometheus::start(s), s.install_policies());
     eprintln!("giving Prometheus the figures of {} claims", 3 * places.len());
-    let fill = Fill::new(5.0, 10.0).gaining(0.02);
+    let fill = Fill::new(5.0, 10.0);
+    let places = Vec::from_iter(places.iter().enumerate());
     for some in places.chunks(100) {
-        let claims = some
-            .iter()
-            .flat_map(|(namespace, name)| (0..3).map(move |it| (namespace, format!("data-{name}-{it}"))));
-        let of = |(namespace, claim): (&String, String)| {
+        let claims = some.iter().flat_map(|&(index, (namespace, name))| {
+            let fill = fill.gaining(if index % BURSTING == 0 { 1.2 } else { 0.02 });
+            (0..3).map(move |it| (namespace, format!("data-{name}-{it}"), fill))
+        });
+        let of = |(namespace, claim, fill): (&String, String, Fill)| {
             fill.series(&[("namespace", namespace), ("persistentvolumeclaim", &claim)], -52..=6)
         };
         prometheus.write(claims.flat_map(of).collect()).await;
@@ -33,6 +37,7 @@ pub async fn run(report: &mut Report, s: &Scenario, runs: usize, places: &[(Stri
     ]}});
     s.create(json!({"apiVersion": "headroom.io/v1", "kind": "ClusterGrowthPolicy", "metadata": {"name": "all"}, "spec": spec})).await;
 
+    let started = Instant::now();
     let service =
         Metered::start(prometheus.connect(s.service()).args(&["--growth-interval", INTERVAL])).await;
     let (mut seconds, mut queries) = (Samples::default(), Samples::default());
@@ -44,7 +49,18 @@ pub async fn run(report: &mut Report, s: &Scenario, runs: usize, places: &[(Stri
         passes += 1.0;
         seconds.push(service.metric("headroom_growth_pass_duration_seconds").await);
         let before = std::mem::replace(&mut asked, queries_so_far(&prometheus).await);
-        queries.push(asked - before);
+        if passes > 1.0 {
+            queries.push(asked - before);
+            continue;
+        }
+        let measure = "With a policy over 10,000 clusters, from the start to the end of the first pass";
+        report.row(
+            measure,
+            &format!("{asked} queries"),
+            "",
+            (started.elapsed().as_secs_f64(), " s"),
+            Target::None,
+        );
     }
     let status = s.get("ClusterGrowthPolicy", "all").await["status"].take();
     assert!(
@@ -66,7 +82,7 @@ pub async fn run(report: &mut Report, s: &Scenario, runs: usize, places: &[(Stri
         &queries.show(""),
         "",
         (most(&queries), ""),
-        Target::AtMost(32.0),
+        Target::AtMost(18.0),
     );
     report.row(
         "the same: peak memory",

@@ -83,6 +83,21 @@ async fn the_least_policy_grows_for_bytes_a_burst_or_inodes_and_leaves_the_rest_
 }
 
 #[tokio::test]
+async fn a_burst_is_seen_before_every_claims_past_is_read_again() {
+    let s = Site::new().await;
+    s.set("db", "standard", Fill::new(70.0, 100.0)).await;
+    s.policy("all", json!({"maxSize": "2Ti"})).await;
+    let service = s.serve().await;
+    service.in_state("db", "ENOUGH_ROOM").await;
+
+    // Prometheus lets no series change its past, so the burst is another node's. It stays below the threshold.
+    let labels = [("namespace", s.namespace()), ("node", "other"), ("persistentvolumeclaim", "data-db-0")];
+    s.prometheus.write(Fill::new(85.0, 100.0).gaining(120.0).series(&labels, -30..=0)).await;
+    let plan = await_plan(&service, 0).await;
+    assert!(plan.reason.contains("85% full") && plan.reason.contains("an hour"), "{}", plan.reason);
+}
+
+#[tokio::test]
 async fn an_operators_cluster_grows_by_its_own_procedure() {
     let s = Site::new().await;
     let ledger = s.operated(Operator::CloudNativePg.cluster("ledger").size("100Gi")).await;
