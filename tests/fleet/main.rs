@@ -5,6 +5,7 @@ mod attributes;
 mod bursts;
 mod doctor;
 mod plugin;
+mod requests;
 mod running;
 mod selecting;
 

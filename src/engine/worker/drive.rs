@@ -109,9 +109,11 @@ impl<O: Outside> Worker<'_, O> {
                 Next::Look => self.memory.stale = true,
                 Next::Hold => _ = timeout(&pool.clock, HOLD_POLL, self.changes.change()).await,
                 Next::Act(actions) => {
-                    let dry = actions.iter().all(|action| matches!(action, Action::Probe { .. }));
+                    // Neither changes an object that was observed, so reading them again would show nothing new.
+                    let aside =
+                        actions.iter().all(|it| matches!(it, Action::Probe { .. } | Action::EraseCopy(_)));
                     self.act(actions, &observation, before).await?;
-                    still_good = (dry && !self.memory.stale).then_some(observation);
+                    still_good = (aside && !self.memory.stale).then_some(observation);
                 }
                 Next::Wait { .. } if self.stays_for_a_change().await => {}
                 Next::Wait { until } => return self.wait(until).await,
