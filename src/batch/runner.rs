@@ -99,7 +99,7 @@ impl Runner {
             Err(Halt::Refused(refusal))
                 if refusal.reason == Reason::ShrinkNotSupported
                     && batch.terms.attributes_class.is_none()
-                    && self.has_target(&item) =>
+                    && self.has_target(&item).await =>
             {
                 (ItemState::Unchanged, Some(refusal))
             }
@@ -111,9 +111,12 @@ impl Runner {
     }
 
     /// A disk can be past the target while its filesystem has not grown at all.
-    fn has_target(&self, item: &Item) -> bool {
+    async fn has_target(&self, item: &Item) -> bool {
         let id = &item.volume.cluster;
-        let cluster = self.intake.kubernetes.cache.world(&id.namespace, &[], |world| world.cluster(id));
+        // The plan that took it there may be replacing its StatefulSet just now.
+        let replaced = self.store.sets_being_replaced(&id.namespace).await.unwrap_or_default();
+        let replaced = replaced.get(&id.namespace).map_or(&[][..], Vec::as_slice);
+        let cluster = self.intake.kubernetes.cache.world(&id.namespace, replaced, |world| world.cluster(id));
         cluster.as_ref().and_then(|it| it.volume(&item.volume.volume)).is_some_and(|volume| {
             volume.members.iter().filter(|it| it.is_bound()).all(|it| Some(it.claim.capacity) >= item.target)
         })
