@@ -28,9 +28,17 @@ pub async fn read(stage: &Stage, plans: &[Plan]) -> Value {
                     object["managers"][text(&entry["manager"])] = entry["fieldsV1"].clone();
                 }
             }
-            // It holds a time and a signature. The plan shows who asked.
             if let Some(Value::Object(annotations)) = object.pointer_mut("/metadata/annotations") {
+                // It holds a time and a signature. The plan shows who asked.
                 annotations.remove("headroom.io/wanted-by");
+                // A revision copies the annotations of a new set, to which the operator adds this a moment later.
+                if *kind == "ControllerRevision" {
+                    annotations.remove("prometheus-operator-input-hash");
+                }
+            }
+            // Kubernetes leaves out an empty map.
+            if let Some(metadata) = object["metadata"].as_object_mut() {
+                metadata.retain(|_, value| *value != json!({}));
             }
             state[name] = object;
         }
