@@ -159,11 +159,13 @@ impl Store {
         Ok(sets)
     }
 
-    /// Whether a plan of any format has saved the StatefulSet with this UID, and so will put it back itself.
+    /// Whether a plan of any format has saved the StatefulSet with this UID, and so will put it back itself,
+    /// or has already replaced it and has yet to erase its copy.
     pub async fn has_plan_for_set(&self, namespace: &str, uid: &str) -> Result<bool, Error> {
         let query = sqlx::query_scalar(
             "SELECT EXISTS (SELECT FROM plans WHERE holds_turn AND namespace = $1
-                 AND saved_statefulset IS NOT NULL AND strpos(progress::text, $2) > 0)",
+                 AND (saved_statefulset IS NOT NULL AND strpos(progress::text, $2) > 0 OR jsonb_path_exists(
+                     progress, '$.** ? (exists(@.successor) && @.old.meta.uid == $uid)', jsonb_build_object('uid', $2::text))))",
         );
         run("find_gap", query.bind(namespace).bind(uid).fetch_one(&self.pool)).await
     }

@@ -128,15 +128,51 @@ async fn a_forgotten_delete_cannot_land_once_the_copy_is_erased() {
     assert_eq!(s.declared("db", "data").await, 10 * GI);
 }
 
-#[tokio::test]
-async fn a_set_that_is_put_back_keeps_its_place_in_a_partitioned_rollout() {
-    let s = with_db(2).await;
+/// Begins a rollout that changes none of two pods, and gives the revision that they run.
+async fn hold_back_a_rollout(s: &Scenario) -> serde_json::Value {
     let held_back = json!({"spec": {
         "updateStrategy": {"rollingUpdate": {"partition": 2}},
         "template": {"metadata": {"annotations": {"release": "next"}}},
     }});
     s.patch("sts", "db", held_back).await;
-    let current = s.await_ready("db").await["status"]["currentRevision"].take();
+    s.await_ready("db").await["status"]["currentRevision"].take()
+}
+
+#[tokio::test]
+async fn the_copy_of_a_set_that_is_back_is_left_to_its_plan() {
+    let s = with_db(2).await;
+    hold_back_a_rollout(&s).await;
+    let proxy = Proxy::start(&s);
+    let service = proxy.route(s.service()).args(&["--lease", "2s"]).start().await;
+    // The plan stores that its successor is complete, since it then has to watch the revision for a moment.
+    let trap =
+        proxy.hold_if(|write| write.object.starts_with("controllerrevisions") && write.body.is_array());
+    let plan = service.resize("db", "15Gi").await;
+    let erasure = trap.caught().await;
+    service.kill();
+    erasure.discard();
+    let mut database = s.database().await;
+    let mut run = async |statement| sqlx::raw_sql(statement).execute(&mut database).await.unwrap();
+    run("UPDATE plans SET leased = true, due_time = now() + '1 hour'").await;
+
+    let sweeps = async || {
+        let calls = s.sandbox.calls(s.namespace()).await;
+        calls.iter().filter(|it| it.verb == "list" && it.resource == "controllerrevisions").count()
+    };
+    let before = sweeps().await;
+    service.restart().await;
+    until("a whole sweep", || async { sweeps().await >= before + 3 }).await;
+    assert!(json!(s.list("controllerrevision").await).to_string().contains(SAVED));
+
+    run("UPDATE plans SET due_time = now()").await;
+    service.succeeded(&plan).await;
+    await_no_copy(&s).await;
+}
+
+#[tokio::test]
+async fn a_set_that_is_put_back_keeps_its_place_in_a_partitioned_rollout() {
+    let s = with_db(2).await;
+    let current = hold_back_a_rollout(&s).await;
     let (service, plan) = lose_the_gap(&s).await;
 
     service.restart().await;
