@@ -64,10 +64,15 @@ pub async fn get_plan(report: &mut Report, runs: usize) {
     database.settle().await;
 
     // The columns are taken from the server, so that they are the very ones that GetPlan reads.
-    let last = "SELECT query FROM pg_stat_activity WHERE application_name = 'headroom' AND query LIKE 'SELECT id, intent%' ORDER BY query_start DESC";
+    let last = "SELECT query FROM pg_stat_activity WHERE application_name = 'headroom' AND query LIKE 'SELECT id,% FROM plans WHERE id = ANY%'";
     let id = |number: u32| format!("00000000-0000-0000-0000-{number:012}");
-    service.plan(&id(1)).await;
-    let statement: String = sqlx::query_scalar(last).fetch_one(&mut database.0).await.unwrap();
+    // Postgres shows only a connection's last statement, and the service may have sent another since.
+    let statement: String = sandbox::eventually("GetPlan's statement", || async {
+        let mut database = Database::of(s).await;
+        service.plan(&id(1)).await;
+        sqlx::query_scalar(last).fetch_optional(&mut database.0).await.unwrap()
+    })
+    .await;
     let select = statement.split_once(" WHERE ").unwrap().0;
     let script = s.sandbox.directory("pgbench").join("get_plan.sql");
     std::fs::write(
