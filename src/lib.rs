@@ -32,6 +32,7 @@ mod http_client;
 mod kubernetes;
 #[cfg(feature = "server")]
 mod notify;
+mod object_name;
 mod plugin;
 mod proto;
 #[cfg(feature = "server")]

@@ -12,6 +12,7 @@ use super::{
 };
 use crate::{
     kubernetes::Kubernetes,
+    object_name::is_name,
     resize::{
         cluster::{Cluster, Member, Volume},
         objects::Autoscaler,
@@ -76,8 +77,7 @@ pub async fn policies(kubernetes: &Kubernetes) -> anyhow::Result<String> {
         let hand_over = |class| {
             format!("  kubectl annotate --overwrite storageclass {class} {}=false", Autoscaler::ENABLED)
         };
-        let is_name = |class: &&String| class.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
-        notes.extend(classes.iter().filter(|class| !class.is_empty()).filter(is_name).map(hand_over));
+        notes.extend(classes.iter().filter(|class| is_name(class)).map(hand_over));
     }
     Ok(notes.iter().map(|note| format!("# {}\n", plain(note))).chain([manifests]).collect())
 }

@@ -15,7 +15,7 @@ use serde_json::Value;
 use tokio::time::timeout;
 
 use super::{args::Target, connect};
-use crate::{proto::Drift, size::Size};
+use crate::{object_name::is_name, proto::Drift, size::Size};
 
 /// A Secret holds 1 MiB, which real releases unpack to a tenth of this at most.
 const LARGEST_RELEASE: u64 = 128 << 20;
@@ -60,10 +60,6 @@ pub async fn settle(target: &Target, drifts: &mut [Drift]) -> Vec<String> {
 /// Those of the revision that is deployed. `release` is `namespace/name`.
 async fn objects(client: &kube::Client, release: &str) -> Result<Vec<Value>> {
     // They come from annotations, and go into a URL and a selector.
-    let is_name = |text: &str| {
-        text.starts_with(|c: char| c.is_ascii_alphanumeric())
-            && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
-    };
     let names = release.split_once('/').filter(|(namespace, name)| is_name(namespace) && is_name(name));
     let (namespace, name) = names.context("that is not a release's name")?;
     let selector = Selector::from_iter(

@@ -25,6 +25,7 @@ use crate::{
     durations::between,
     growth::decision::{History, Reading},
     http_client,
+    object_name::is_name,
     resize::reason::plain,
 };
 
@@ -85,10 +86,6 @@ impl Kubelets {
     pub fn new(args: &KubeletArgs) -> Result<Option<Self>> {
         let Some(account) = args.kubelet_account.as_deref().filter(|it| !it.is_empty()) else {
             return Ok(None);
-        };
-        let is_name = |name: &str| {
-            name.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
         };
         let (namespace, name) = account
             .split_once('/')

@@ -17,7 +17,10 @@ use super::{
     answers::{Answers, ask},
     prometheus::{Patience, Prometheus},
 };
-use crate::growth::decision::{Gauge, Reading, Trend};
+use crate::{
+    growth::decision::{Gauge, Reading, Trend},
+    object_name::is_name,
+};
 
 /// How often the survey is made, and how soon after a failure.
 const EVERY: Duration = Duration::from_secs(300);
@@ -199,8 +202,7 @@ fn unsurveyed<'a>(latest: &'a mut Readings, surveyed: &Recents) -> BTreeSet<&'a 
 /// Selects at least these claims. `None` if there are none. The names come from Prometheus's labels,
 /// and one that no claim could have is left out.
 fn matcher(names: &BTreeSet<&str>) -> Option<String> {
-    let is_name = |name: &&&str| name.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'));
-    let names = Vec::from_iter(names.iter().filter(is_name).copied()).join("|");
+    let names = Vec::from_iter(names.iter().copied().filter(|name| is_name(name))).join("|");
     match names.len() {
         0 => None,
         1..=LONGEST_NAMES => Some(format!("persistentvolumeclaim=~\"{names}\",")),

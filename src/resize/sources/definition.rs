@@ -4,6 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::mark::Mark;
+use crate::object_name::is_name;
 
 /// How to recognise the objects of one tool, and what it does on applying an old size to them.
 #[derive(Debug, PartialEq, Eq, Deserialize)]
@@ -83,13 +84,6 @@ pub struct Settings {
 
 fn yes() -> bool {
     true
-}
-
-/// Whether this can be one step of a URL's path.
-fn is_name(text: &str) -> bool {
-    text.starts_with(|c: char| c.is_ascii_alphanumeric())
-        && text.len() <= 253
-        && text.chars().all(|c| matches!(c, 'a'..='z' | '0'..='9' | '-' | '.'))
 }
 
 impl Settings {
