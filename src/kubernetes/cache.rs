@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, HashSet},
+    hash::BuildHasher,
     ops::Bound,
     sync::Arc,
 };
@@ -52,6 +53,20 @@ pub enum News {
     Read,
     /// The answer to a write of ours, which need not wake its own plan.
     Written,
+}
+
+/// The objects that a list has brought so far. It keeps hashes, since the names would add a tenth to the cache.
+#[derive(Default)]
+pub struct Listed(HashSet<u64>);
+
+impl Listed {
+    pub fn add(&mut self, namespace: &str, name: &str) {
+        self.0.insert(self.0.hasher().hash_one((namespace, name)));
+    }
+
+    fn has(&self, namespace: &str, name: &str) -> bool {
+        self.0.contains(&self.0.hasher().hash_one((namespace, name)))
+    }
 }
 
 impl Cache {
@@ -165,15 +180,13 @@ impl Cache {
     }
 
     /// Drops what a finished list did not have. An empty `scope` is every namespace.
-    pub(super) fn sweep(&self, kind: Kind, scope: &str, listed: &HashSet<(String, String)>) {
+    pub(super) fn sweep(&self, kind: Kind, scope: &str, listed: &Listed) {
         let mut state = self.state.write();
         for (namespace, inventory) in
             state.namespaces.iter_mut().filter(|(name, _)| scope.is_empty() || *name == scope)
         {
-            let names = inventory
-                .objects_from(kind, "")
-                .map(|object| (namespace.clone(), object.meta().name.clone()));
-            for (_, name) in names.filter(|key| !listed.contains(key)).collect::<Vec<_>>() {
+            let names = inventory.objects_from(kind, "").map(|object| &object.meta().name);
+            for name in Vec::from_iter(names.filter(|name| !listed.has(namespace, name)).cloned()) {
                 self.note(namespace, inventory.remove(kind, &name).as_ref());
             }
         }

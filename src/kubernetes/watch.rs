@@ -1,11 +1,6 @@
 //! The watches that fill the cache.
 
-use std::{
-    borrow::Cow,
-    collections::{BTreeMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{borrow::Cow, collections::BTreeMap, sync::Arc, time::Duration};
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::StreamExt;
@@ -19,7 +14,13 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use tokio::{sync::oneshot, task::JoinSet, time::sleep};
 
-use super::{Kubernetes, cache::News, connections::READ_DEADLINE, trim, watch_health::WatchHealth};
+use super::{
+    Kubernetes,
+    cache::{Listed, News},
+    connections::READ_DEADLINE,
+    trim,
+    watch_health::WatchHealth,
+};
 use crate::{
     resize::inventory::Kind,
     telemetry::{self, Outcome, System},
@@ -59,7 +60,7 @@ impl Kubernetes {
                     .collect::<Vec<_>>()
                 {
                     watches.shutdown().await;
-                    self.cache.sweep(Kind::Resource(index), "", &HashSet::new());
+                    self.cache.sweep(Kind::Resource(index), "", &Listed::default());
                 }
                 for (index, resource) in now {
                     operators.entry(index).or_insert_with(|| {
@@ -134,7 +135,7 @@ impl Kubernetes {
             .with_jitter()
             .without_max_times();
 
-        let (mut filled, mut listed, mut delays) = (Some(filled), HashSet::new(), backoff.build());
+        let (mut filled, mut listed, mut delays) = (Some(filled), Listed::default(), backoff.build());
         let mut events = std::pin::pin!(watcher::watcher(api, config));
         while let Some(event) = events.next().await {
             match &event {
@@ -143,10 +144,10 @@ impl Kubernetes {
                 Err(_) => health.down(),
             }
             match event {
-                Ok(Event::Init) => listed.clear(),
+                Ok(Event::Init) => listed = Listed::default(),
                 Ok(Event::InitApply(Raw { value, .. })) => {
                     if let Some(object) = self.cache.learn(kind, &value, News::Listed) {
-                        listed.insert((trim::home(kind, &value), object.meta().name.clone()));
+                        listed.add(&trim::home(kind, &value), &object.meta().name);
                     }
                 }
                 Ok(Event::InitDone) => {

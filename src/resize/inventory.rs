@@ -1,6 +1,8 @@
 //! The objects of one namespace, or those that have none, by kind and name.
 
 use std::{
+    borrow::Borrow,
+    cmp::Ordering,
     collections::{BTreeMap, BTreeSet},
     ops::Bound,
     sync::Arc,
@@ -67,37 +69,68 @@ impl Object {
     }
 }
 
+/// Sorts by the object's name. A map would hold every name twice.
+#[derive(Clone, Debug)]
+struct ByName(Object);
+
+impl Borrow<str> for ByName {
+    fn borrow(&self) -> &str {
+        &self.0.meta().name
+    }
+}
+
+impl Ord for ByName {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.0.meta().name.cmp(&other.0.meta().name)
+    }
+}
+
+impl PartialOrd for ByName {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for ByName {
+    fn eq(&self, other: &Self) -> bool {
+        self.cmp(other).is_eq()
+    }
+}
+
+impl Eq for ByName {}
+
 #[derive(Clone, Debug, Default)]
 pub struct Inventory {
-    tables: BTreeMap<Kind, BTreeMap<String, Object>>,
+    tables: BTreeMap<Kind, BTreeSet<ByName>>,
     /// Claim name, then the kind and name of an object that mentions it.
-    mentions: BTreeSet<(String, Kind, String)>,
+    mentions: BTreeSet<(Box<str>, Kind, Box<str>)>,
 }
 
 impl Inventory {
     pub const EMPTY: Self = Self { tables: BTreeMap::new(), mentions: BTreeSet::new() };
 
     pub fn put(&mut self, kind: Kind, object: Object) {
-        let name = object.meta().name.clone();
-        self.remove(kind, &name);
-        self.mentions.extend(object.mentions().iter().map(|claim| (claim.clone(), kind, name.clone())));
-        self.tables.entry(kind).or_default().insert(name, object);
+        let name = object.meta().name.as_str();
+        self.remove(kind, name);
+        self.mentions
+            .extend(object.mentions().iter().map(|claim| (claim.as_str().into(), kind, name.into())));
+        self.tables.entry(kind).or_default().insert(ByName(object));
     }
 
     pub fn remove(&mut self, kind: Kind, name: &str) -> Option<Object> {
-        let object = self.tables.get_mut(&kind)?.remove(name)?;
+        let ByName(object) = self.tables.get_mut(&kind)?.take(name)?;
         for claim in object.mentions() {
-            self.mentions.remove(&(claim.clone(), kind, name.to_owned()));
+            self.mentions.remove(&(claim.as_str().into(), kind, name.into()));
         }
         Some(object)
     }
 
     pub fn is_empty(&self) -> bool {
-        self.tables.values().all(BTreeMap::is_empty)
+        self.tables.values().all(BTreeSet::is_empty)
     }
 
     pub fn object(&self, kind: Kind, name: &str) -> Option<&Object> {
-        self.tables.get(&kind)?.get(name)
+        Some(&self.tables.get(&kind)?.get(name)?.0)
     }
 
     pub fn get<T: View>(&self, kind: Kind, name: &str) -> Option<&Arc<T>> {
@@ -110,7 +143,7 @@ impl Inventory {
             .tables
             .get(&kind)
             .map(|table| table.range::<str, _>((Bound::Included(first), Bound::Unbounded)));
-        range.into_iter().flatten().map(|(_, object)| object)
+        range.into_iter().flatten().map(|ByName(object)| object)
     }
 
     pub fn all<'a, T: View + 'a>(&'a self, kind: Kind) -> impl Iterator<Item = &'a Arc<T>> {
@@ -133,8 +166,8 @@ impl Inventory {
         claim: &'a str,
     ) -> impl Iterator<Item = &'a Arc<T>> {
         self.mentions
-            .range((claim.to_owned(), kind, String::new())..)
-            .take_while(move |(about, of, _)| about == claim && *of == kind)
+            .range((claim.into(), kind, Box::default())..)
+            .take_while(move |(about, of, _)| **about == *claim && *of == kind)
             .filter_map(move |(_, _, name)| self.get(kind, name))
     }
 }
