@@ -6,7 +6,10 @@ use jiff::Timestamp;
 use tokio::{task::JoinSet, time::sleep};
 
 use crate::{
-    engine::intake::{Attempt, Halt, Intake, Prepared},
+    engine::{
+        intake::{Attempt, Halt, Intake, Prepared},
+        outside,
+    },
     resize::{
         batch::{Batch, Item, ItemState, Next},
         plan::{Cancel, ClaimProgress},
@@ -16,9 +19,11 @@ use crate::{
 };
 
 /// How many plans one replica prepares at once.
-const AT_ONCE: usize = 8;
+const AT_ONCE: usize = 16;
 /// Every change to any plan wakes the runner while a batch is active.
 const DEBOUNCE: Duration = Duration::from_millis(100);
+/// While the workers have plenty to do, turns gather, and then share their reads.
+const DEBOUNCE_WHEN_BUSY: Duration = Duration::from_millis(500);
 const POLL: Duration = Duration::from_secs(2);
 /// Before a turn that met another plan or an outage is tried again.
 const REST: Duration = Duration::from_secs(2);
@@ -38,13 +43,13 @@ impl Runner {
         loop {
             while starting.try_join_next().is_some() {}
             changes.mark_unchanged();
-            let is_active = self.advance_all(&mut starting).await.unwrap_or_else(|error| {
+            let under_way = self.advance_all(&mut starting).await.unwrap_or_else(|error| {
                 tracing::warn!(%error, "cannot advance the batches");
-                false
+                0
             });
-            sleep(DEBOUNCE).await;
+            sleep(if under_way as usize > AT_ONCE { DEBOUNCE_WHEN_BUSY } else { DEBOUNCE }).await;
             tokio::select! {
-                _ = changes.changed(), if is_active => {}
+                _ = changes.changed(), if under_way > 0 => {}
                 Some(_) = starting.join_next() => {}
                 () = self.store.signals.batches.notified() => {}
                 () = sleep(POLL) => {}
@@ -52,12 +57,12 @@ impl Runner {
         }
     }
 
-    /// Says whether any batch has work under way.
-    async fn advance_all(self: &Arc<Self>, starting: &mut JoinSet<()>) -> Result<bool, store::Error> {
+    /// Says how many volumes of batches are under way.
+    async fn advance_all(self: &Arc<Self>, starting: &mut JoinSet<()>) -> Result<u32, store::Error> {
         let batches = self.store.active_batches(&self.reach).await?;
-        let mut is_active = false;
+        let mut under_way = 0;
         for (batch, is_overdue) in batches {
-            is_active |= batch.counts.started + batch.counts.starting > 0;
+            under_way += batch.counts.started + batch.counts.starting;
             let free = u32::try_from(AT_ONCE.saturating_sub(starting.len())).unwrap_or(0);
             match batch.next() {
                 Next::CancelPlans => self.cancel_plans(&batch).await?,
@@ -70,7 +75,7 @@ impl Runner {
                 }
             }
         }
-        Ok(is_active)
+        Ok(under_way)
     }
 
     /// A plan that cannot be cancelled just now is asked again in the next round.
@@ -95,13 +100,15 @@ impl Runner {
             Err(Halt::Refused(refusal)) if refusal.reason.is_passing() => {
                 (ItemState::Starting, Some(refusal))
             }
-            // Someone has taken it past the target meanwhile.
+            // Someone may have taken it past the target meanwhile.
             Err(Halt::Refused(refusal))
-                if refusal.reason == Reason::ShrinkNotSupported
-                    && batch.terms.attributes_class.is_none()
-                    && self.has_target(&item).await =>
+                if refusal.reason == Reason::ShrinkNotSupported && batch.terms.attributes_class.is_none() =>
             {
-                (ItemState::Unchanged, Some(refusal))
+                match self.has_target(&item).await {
+                    Ok(true) => (ItemState::Unchanged, Some(refusal)),
+                    Ok(false) => (ItemState::Failed, Some(refusal)),
+                    Err(outage) => (ItemState::Starting, Some(outage.into())),
+                }
             }
             Err(Halt::Refused(refusal)) => (ItemState::Failed, Some(refusal)),
         };
@@ -111,15 +118,14 @@ impl Runner {
     }
 
     /// A disk can be past the target while its filesystem has not grown at all.
-    async fn has_target(&self, item: &Item) -> bool {
+    async fn has_target(&self, item: &Item) -> Result<bool, store::Error> {
         let id = &item.volume.cluster;
         // The plan that took it there may be replacing its StatefulSet just now.
-        let replaced = self.store.sets_being_replaced(&id.namespace).await.unwrap_or_default();
-        let replaced = replaced.get(&id.namespace).map_or(&[][..], Vec::as_slice);
-        let cluster = self.intake.kubernetes.cache.world(&id.namespace, replaced, |world| world.cluster(id));
-        cluster.as_ref().and_then(|it| it.volume(&item.volume.volume)).is_some_and(|volume| {
+        let replaced = outside::Store::sets_being_replaced(&self.store, &id.namespace).await?;
+        let cluster = self.intake.kubernetes.cache.world(&id.namespace, &replaced, |world| world.cluster(id));
+        Ok(cluster.as_ref().and_then(|it| it.volume(&item.volume.volume)).is_some_and(|volume| {
             volume.members.iter().filter(|it| it.is_bound()).all(|it| Some(it.claim.capacity) >= item.target)
-        })
+        }))
     }
 
     async fn start(

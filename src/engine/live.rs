@@ -57,6 +57,14 @@ impl outside::Store for Store {
         async fn saved_statefulset(id: PlanId) -> FromStore<Option<String>>;
     }
 
+    fn set_precedence(&self, namespace: &str, taken: bool) {
+        self.signals.precedence.set(namespace, taken);
+    }
+
+    fn must_give_way(&self, namespace: &str) -> bool {
+        self.signals.precedence.is_with_another(namespace)
+    }
+
     async fn sets_being_replaced(&self, namespace: &str) -> FromStore<Vec<Arc<StatefulSet>>> {
         Ok(Self::sets_being_replaced(self, namespace).await?.remove(namespace).unwrap_or_default())
     }

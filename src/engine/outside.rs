@@ -35,6 +35,8 @@ pub type FromKubernetes<T> = Result<T, kubernetes::Error>;
 pub type Sets = [Arc<StatefulSet>];
 
 pub trait Store {
+    fn set_precedence(&self, namespace: &str, taken: bool);
+    fn must_give_way(&self, namespace: &str) -> bool;
     async fn repeated(&self, key: &RequestKey) -> FromStore<Option<(Stored, bool)>>;
     async fn rivals(&self, intent: &Intent, claim_uids: &[&str]) -> FromStore<Vec<Stored>>;
     async fn reservations(&self, namespaces: Vec<String>) -> FromStore<Vec<Reservation>>;

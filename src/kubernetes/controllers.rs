@@ -11,8 +11,9 @@ use super::{
     Error, Kubernetes,
     api::collection,
     reader::Reader,
-    trim::{self, is_name, items, text},
+    trim::{self, items, text},
 };
+use crate::object_name::is_name;
 use crate::resize::{
     cluster::{Cluster, Owner},
     inventory::Kind,

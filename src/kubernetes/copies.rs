@@ -9,7 +9,7 @@ use kube::api::ApiResource;
 use serde_json::{Value, json};
 
 use super::{
-    Error, FENCE_ANNOTATION, FIELD_MANAGER, Kubernetes, Manifest,
+    Error, FENCE_ANNOTATION, FIELD_MANAGER, Kubernetes, Manifest, Terms,
     api::{Call, DEADLINE},
     orphans::template_of,
     trim,
@@ -30,10 +30,15 @@ pub struct SavedCopy {
 
 impl Kubernetes {
     /// Gives `Applied` once the copy is saved, and otherwise what keeps the set from being deleted.
-    pub(super) async fn save_copy(&self, namespace: &str, set: &StatefulSet, copy: &Manifest) -> Sent {
-        let name = &set.update_revision;
+    pub(super) async fn save_copy(&self, terms: Terms<'_>, set: &StatefulSet, copy: &Manifest) -> Sent {
+        let (namespace, name) = (terms.namespace, &set.update_revision);
+        // The patch names the version, so an earlier read is as good as a new one.
+        let probed = terms.look.probed_revisions.lock().remove(name);
         let save = async {
-            let revision = trim::meta(&self.api.get(&apps(namespace, "controllerrevisions", name)).await?);
+            let revision = match probed {
+                Some(revision) => revision,
+                None => trim::meta(&self.api.get(&apps(namespace, "controllerrevisions", name)).await?),
+            };
             // A worker that was frozen must not overwrite the copy of a set that has taken this one's place.
             if !revision.is_owned_by(&set.meta) {
                 return Ok(Sent::Conflict);

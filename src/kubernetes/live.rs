@@ -5,13 +5,14 @@ use std::{
     sync::Arc,
 };
 
+use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::{Error, Kubernetes, reader::Reader, trim};
 use crate::resize::{
     cluster::{Cluster, ClusterRef},
     inventory::Kind,
-    objects::StatefulSet,
+    objects::{Meta, StatefulSet},
     plan::{Mode, Plan},
     world::World,
 };
@@ -22,6 +23,8 @@ pub struct Look {
     pub cluster: Option<Cluster>,
     /// Its StatefulSets, whole, by name. They can hold secrets.
     pub raw_sets: BTreeMap<String, Value>,
+    /// The ControllerRevisions that a probe of those sets has read since, by name.
+    pub probed_revisions: Mutex<BTreeMap<String, Meta>>,
     pub orphaned_revisions: BTreeSet<String>,
     pub namespace_going: bool,
     /// Its claims came from the cache, which only [`Purpose::Rehearsal`] allows.

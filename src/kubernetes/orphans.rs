@@ -11,7 +11,8 @@ use kube::{
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{Error, Kubernetes, trim};
+use super::{Error, Kubernetes, Terms, trim};
+use crate::object_name::is_name;
 use crate::resize::{
     inventory::Kind,
     objects::{Labels, Meta, Pod, StatefulSet},
@@ -61,7 +62,7 @@ impl Kubernetes {
     /// Why replacing this StatefulSet could cost a pod, if it could. `raw` is the whole set.
     pub(super) async fn orphan_risk(
         &self,
-        namespace: &str,
+        Terms { namespace, look, .. }: Terms<'_>,
         set: &StatefulSet,
         raw: &Value,
     ) -> Result<Option<String>, Error> {
@@ -74,9 +75,10 @@ impl Kubernetes {
         let adopters = self.adopters.read(namespace, self.read_adopters(namespace));
         let (revisions, adopters) = tokio::try_join!(self.revisions(namespace, set), adopters)?;
         let mut orphans: Vec<_> = pods.into_iter().map(|pod| (format!("pod {}", pod.name), pod)).collect();
-        orphans.extend(
-            revisions.iter().map(trim::meta).map(|meta| (format!("ControllerRevision {}", meta.name), meta)),
-        );
+        for meta in revisions.iter().map(trim::meta) {
+            look.probed_revisions.lock().insert(meta.name.clone(), meta.clone());
+            orphans.push((format!("ControllerRevision {}", meta.name), meta));
+        }
         // A pod can start between now and the delete.
         orphans.push(("its pods".into(), template));
         let sets = self.overlapping_sets(namespace, set, &orphans).await?;
@@ -146,7 +148,7 @@ impl Kubernetes {
     async fn revisions(&self, namespace: &str, set: &StatefulSet) -> Result<Vec<Value>, Error> {
         let mut names = vec![&set.update_revision, &set.current_revision];
         names.dedup();
-        let paths = (names.into_iter().filter(|name| trim::is_name(name)))
+        let paths = (names.into_iter().filter(|name| is_name(name)))
             .map(|name| format!("/apis/apps/v1/namespaces/{namespace}/controllerrevisions/{name}"));
         let found = try_join_all(paths.map(|path| async move { self.api.find(&path).await })).await?;
         Ok(found.into_iter().flatten().collect())

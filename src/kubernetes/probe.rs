@@ -4,7 +4,7 @@ use http::Method;
 use serde_json::Value;
 
 use super::{
-    Error, FIELD_MANAGER, Kubernetes, Manifest,
+    Error, FIELD_MANAGER, Kubernetes, Manifest, Terms,
     api::{Call, DEADLINE},
     trim,
     write::classify,
@@ -19,14 +19,9 @@ use crate::resize::{
 const GUARD_PROBE: &str = "headroom.io/guard-probe";
 
 impl Kubernetes {
-    /// `raw` is the whole of `set`.
-    pub(super) async fn probe(
-        &self,
-        namespace: &str,
-        set: &StatefulSet,
-        raw: &Value,
-        recipe: &Recipe,
-    ) -> Sent {
+    pub(super) async fn probe(&self, terms: Terms<'_>, set: &StatefulSet, recipe: &Recipe) -> Sent {
+        let Terms { namespace, look, .. } = terms;
+        let Some(raw) = look.raw_sets.get(&set.meta.name) else { return Sent::Conflict };
         let Some(successor) = self.successor_of(set, raw, recipe) else { return Sent::Conflict };
         let name = set.meta.name.as_str();
         let (under_alias, under_name, guarded, risk) = tokio::join!(
@@ -40,7 +35,7 @@ impl Kubernetes {
                     Ok(true)
                 }
             },
-            self.orphan_risk(namespace, set, raw),
+            self.orphan_risk(terms, set, raw),
         );
         match (under_name, guarded, risk) {
             _ if under_alias != Sent::Applied => under_alias,

@@ -9,18 +9,15 @@ use futures::future::try_join_all;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{
-    Error, Kubernetes, Purpose,
-    api::collection,
-    cache::News,
-    trim::{self, is_name},
-};
+use super::{Error, Kubernetes, Purpose, api::collection, cache::News, trim};
+use crate::object_name::is_name;
 use crate::resize::{
     cluster::Cluster,
     inventory::{Inventory, Kind, Object},
     objects::{Claim, Pod, StatefulSet, split_ordinal},
     plan::Mode,
     size::Size,
+    step,
     world::World,
 };
 
@@ -147,12 +144,12 @@ impl<'a> Reader<'a> {
             }
         });
         if let Purpose::Run(plan) = purpose {
-            let is_predecessor =
-                |old: Arc<StatefulSet>| old.meta.name == *name && old.meta.uid != set.meta.uid;
-            if plan.progress.sets_being_replaced().any(is_predecessor) {
-                self.take_adopted_pods(set, &mut wanted);
-            }
             wanted.extend(plan.progress.claims.iter().map(|claim| (Kind::Claim, claim.name.clone())));
+            let proven = |cached: &World<'_>| step::proven_by_cache(plan, set, cached.local);
+            for (kind, object) in self.kubernetes.cache.world(self.namespace, &[], proven) {
+                wanted.remove(&(kind, object.meta().name.clone()));
+                self.inventory.lock().put(kind, object);
+            }
         }
         // A template's name is not validated as strictly as a claim's.
         wanted.retain(|(_, name)| is_name(name));
@@ -161,19 +158,6 @@ impl<'a> Reader<'a> {
         } else {
             self.get_all(&wanted).await
         }
-    }
-
-    /// All that is left to learn of a successor's pods is that it has adopted them, and a cache that
-    /// lags cannot show that too early.
-    fn take_adopted_pods(&self, set: &StatefulSet, wanted: &mut BTreeSet<(Kind, String)>) {
-        self.kubernetes.cache.world(self.namespace, &[], |cached| {
-            wanted.retain(|(kind, name)| {
-                let adopted = |pod: &&Object| *kind == Kind::Pod && pod.meta().is_owned_by(&set.meta);
-                let Some(pod) = cached.local.object(*kind, name).filter(adopted) else { return true };
-                self.inventory.lock().put(Kind::Pod, pod.clone());
-                false
-            });
-        });
     }
 
     async fn get_all(&self, wanted: &BTreeSet<(Kind, String)>) -> Result<(), Error> {

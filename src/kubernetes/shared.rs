@@ -1,10 +1,8 @@
 //! Lets many plans of one namespace share a read, and still each see what was there after it asked.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Weak},
-    time::Instant,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use tokio::time::{Instant, sleep_until};
 
 use super::{Error, api::is_for_a_caller};
 
@@ -13,8 +11,11 @@ type Latest<T> = tokio::sync::Mutex<Option<(Instant, Result<T, Error>)>>;
 /// A namespace, and whether a caller asks. A worker never waits behind a caller.
 type Key = (String, bool);
 
+/// The least time between the workers' reads of a namespace, in which the rest of a wave can join.
+const PACE: Duration = Duration::from_millis(100);
+
 #[derive(Default)]
-pub struct SharedReads<T>(parking_lot::Mutex<HashMap<Key, Weak<Latest<T>>>>);
+pub struct SharedReads<T>(parking_lot::Mutex<HashMap<Key, Arc<Latest<T>>>>);
 
 impl<T: Clone> SharedReads<T> {
     /// Whoever asks while a read is under way waits for it to end, and then shares the next one.
@@ -25,18 +26,20 @@ impl<T: Clone> SharedReads<T> {
     ) -> Result<T, Error> {
         let asked = Instant::now();
         let latest = {
+            let is_recent = |latest: &Latest<T>| {
+                latest.try_lock().is_ok_and(|it| it.as_ref().is_some_and(|(began, _)| asked < *began + PACE))
+            };
             let mut all = self.0.lock();
-            all.retain(|_, latest| latest.strong_count() > 0);
-            let place = all.entry((namespace.into(), is_for_a_caller())).or_default();
-            let latest = place.upgrade().unwrap_or_default();
-            *place = Arc::downgrade(&latest);
-            latest
+            all.retain(|_, latest| Arc::strong_count(latest) > 1 || is_recent(latest));
+            all.entry((namespace.into(), is_for_a_caller())).or_default().clone()
         };
         let mut latest = latest.lock().await;
         match &*latest {
-            Some((began, answer)) if *began > asked => answer.clone(),
-            _ => latest.insert((Instant::now(), read.await)).1.clone(),
+            Some((began, answer)) if *began > asked => return answer.clone(),
+            Some((began, _)) if !is_for_a_caller() => sleep_until(*began + PACE).await,
+            _ => {}
         }
+        latest.insert((Instant::now(), read.await)).1.clone()
     }
 }
 

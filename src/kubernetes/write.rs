@@ -1,12 +1,12 @@
 //! Turns actions into requests. No choice is made here.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::time::Duration;
 
 use http::Method;
 use serde_json::{Value, json};
 
 use super::{
-    Error, FENCE_ANNOTATION, FIELD_MANAGER, GROWN_ANNOTATION, Kubernetes, Manifest,
+    Error, FENCE_ANNOTATION, FIELD_MANAGER, GROWN_ANNOTATION, Kubernetes, Look, Manifest,
     api::{Call, DEADLINE, collection},
     cache::News,
     manifest::managed_fields,
@@ -29,8 +29,8 @@ pub const OPERATIONS: &str = "application/json-patch+json";
 #[derive(Clone, Copy)]
 pub struct Terms<'a> {
     pub namespace: &'a str,
-    /// From the look that the action was decided on.
-    pub raw_sets: &'a BTreeMap<String, Value>,
+    /// The one that the action was decided on.
+    pub look: &'a Look,
     pub copy: Option<&'a Manifest>,
     pub dry_run: bool,
     pub deadline: Option<Duration>,
@@ -50,17 +50,14 @@ struct Write<'a> {
 impl Kubernetes {
     pub async fn send(&self, action: &Action, terms: Terms<'_>) -> Sent {
         match action {
-            Action::Probe { set, recipe } => {
-                let Some(raw) = terms.raw_sets.get(&set.meta.name) else { return Sent::Conflict };
-                return self.probe(terms.namespace, set, raw, recipe).await;
-            }
+            Action::Probe { set, recipe } => return self.probe(terms, set, recipe).await,
             Action::EraseCopy(place) => {
                 let erased = self.erase_copy(terms.namespace, place).await;
                 return erased.map_or_else(|error| classify(&error), |()| Sent::Applied);
             }
             Action::Delete { set, .. } => {
                 let Some(copy) = terms.copy else { return Sent::Conflict };
-                let saved = self.save_copy(terms.namespace, set, copy).await;
+                let saved = self.save_copy(terms, set, copy).await;
                 if saved != Sent::Applied {
                     return saved;
                 }
@@ -159,7 +156,7 @@ impl Kubernetes {
             Action::RestoreFields { set } => {
                 let managers = match set.meta.generation {
                     1 => terms.copy?.managed_fields().clone(),
-                    _ => terms.copy?.managed_fields_beside(terms.raw_sets.get(&set.meta.name)?),
+                    _ => terms.copy?.managed_fields_beside(terms.look.raw_sets.get(&set.meta.name)?),
                 };
                 let body = json!([
                     {"op": "test", "path": "/metadata/uid", "value": set.meta.uid},
@@ -169,7 +166,7 @@ impl Kubernetes {
                 Write { media_type: OPERATIONS, body, ..patch(Kind::StatefulSet, &set.meta, "", Value::Null) }
             }
             Action::RestorePolicyManagers { set, managers } => {
-                let fields = managed_fields(terms.raw_sets.get(&set.meta.name)?, managers);
+                let fields = managed_fields(terms.look.raw_sets.get(&set.meta.name)?, managers);
                 patch(Kind::StatefulSet, &set.meta, "", json!({"metadata": {"managedFields": fields}}))
             }
             Action::RestoreRevision { set, revision } => patch(

@@ -37,8 +37,8 @@ pub struct Flags {
     #[arg(long, env = "HEADROOM_WORKERS", default_value_t = 32, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(..=1024))]
     pub workers: u16,
 
-    /// How many plans of one namespace may keep Kubernetes' controllers busy before the rest of a burst waits
-    #[arg(long, env = "HEADROOM_BURST_WINDOW", default_value_t = 3, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
+    /// How many plans of one namespace start together in a wave of a burst
+    #[arg(long, env = "HEADROOM_BURST_WINDOW", default_value_t = 10, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
     pub burst_window: u16,
 
     /// How long a dead worker keeps a plan; at least 1s

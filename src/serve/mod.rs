@@ -12,6 +12,7 @@ use anyhow::Context;
 use tokio::{
     net::TcpListener,
     signal::unix::{SignalKind, signal},
+    sync::Semaphore,
     time::sleep,
 };
 use tokio_util::sync::CancellationToken;
@@ -117,7 +118,7 @@ async fn serve(
         ebs: intake.ebs.clone(),
         clock: SystemClock,
         reach,
-        workers: flags.workers.into(),
+        idle_workers: Semaphore::new(flags.workers.into()),
         lease: flags.lease,
         ebs_settle: flags.ebs_settle.try_into()?,
         stop: stop.clone(),

@@ -6,6 +6,7 @@ use sqlx::{FromRow, Row, types::Json};
 
 use super::{
     Error, Opaque, Store, Stored,
+    bursts::{burst_room, in_burst, is_held_back},
     format::{own_format, write_progress},
     row::columns,
     run,
@@ -17,6 +18,7 @@ pub struct Lease {
     pub id: PlanId,
     pub epoch: i64,
     pub length: Duration,
+    pub in_burst: bool,
 }
 
 pub struct Leased {
@@ -32,7 +34,7 @@ pub struct Reach {
     pub modes: Vec<Mode>,
     /// Empty means all.
     pub namespaces: Vec<String>,
-    /// How many plans of one namespace may keep Kubernetes' controllers busy before its burst has to wait.
+    /// The most plans of one namespace that a wave of its burst makes busy.
     pub burst_window: u16,
 }
 
@@ -80,26 +82,6 @@ macro_rules! within_reach {
     };
 }
 
-/// How many more plans of a burst each busy namespace may start, given the window as `$4`. A plan is part
-/// of a burst if at least four stood before it. While another namespace has a busy plan that is not, the
-/// window is one.
-macro_rules! burst_room {
-    () => {
-        "busy AS (
-             SELECT namespace AS busy_namespace, count(*) AS busy_plans, bool_or(rank < 4) AS urgent FROM plans
-             WHERE busy_until > now() AND finish_time IS NULL GROUP BY namespace
-         ), room AS MATERIALIZED (
-             SELECT busy_namespace, CASE WHEN (SELECT count(*) FROM busy WHERE urgent) > urgent::int THEN 1 ELSE $4 END - busy_plans AS places
-             FROM busy)"
-    };
-}
-
-macro_rules! is_held_back {
-    () => {
-        "(state = 'pending' AND rank >= 4 AND namespace IN (SELECT busy_namespace FROM room WHERE places <= 0))"
-    };
-}
-
 impl Reach {
     pub(super) fn modes(&self) -> Vec<String> {
         self.modes.iter().map(Mode::to_string).collect()
@@ -107,7 +89,8 @@ impl Reach {
 }
 
 impl Store {
-    /// Takes up to `most` due plans, other than those this replica is `running`.
+    /// Takes up to `most` due plans, other than those this replica is `running`. The advisory lock makes it
+    /// rare that two replicas start a wave in the same room.
     pub async fn lease(
         &self,
         reach: &Reach,
@@ -117,18 +100,19 @@ impl Store {
     ) -> Result<Vec<Leased>, Error> {
         let query = sqlx::query(concat!(
             "WITH ", burst_room!(), ", due AS MATERIALIZED (
-                 SELECT id AS due_id, namespace AS due_namespace, rank AS due_rank, state = 'pending' AS is_new FROM plans
+                 SELECT id AS due_id, namespace AS due_namespace, rank AS due_rank, state = 'pending' AS is_new, ", in_burst!(), " AS in_burst FROM plans
                  WHERE ", within_reach!(), " AND due_time <= now() AND NOT ", is_held_back!(), "
                  ORDER BY holds_turn DESC, rank, due_time LIMIT $5 FOR NO KEY UPDATE SKIP LOCKED
              ), taken AS (
-                 SELECT due_id FROM (SELECT *, row_number() OVER (PARTITION BY due_namespace, is_new ORDER BY due_rank) AS place FROM due) numbered
+                 SELECT due_id, in_burst FROM (SELECT *, row_number() OVER (PARTITION BY due_namespace, is_new ORDER BY due_rank) AS place FROM due) numbered
                  LEFT JOIN room ON busy_namespace = due_namespace
-                 WHERE NOT is_new OR due_rank < 4 OR place <= coalesce(places, CASE WHEN EXISTS (SELECT FROM busy WHERE urgent) THEN 1 ELSE $4 END))
+                 WHERE NOT (is_new AND in_burst)
+                    OR place <= coalesce(places, $4) AND (SELECT pg_try_advisory_xact_lock(hashtext('headroom.burst'), 0)))
              UPDATE plans SET leased = true, woken = false, lease_epoch = lease_epoch + 1, due_time = now() + make_interval(secs => $6),
                  busy_until = now() + interval '5 seconds',
                  write_epoch = lease_epoch + 1, write_sequence = 0,
                  state = CASE state WHEN 'pending' THEN 'running' ELSE state END, revision = revision + (state = 'pending')::int
-             FROM taken WHERE id = due_id RETURNING lease_epoch, traceparent, ", columns!()
+             FROM taken WHERE id = due_id RETURNING lease_epoch, in_burst, traceparent, ", columns!()
         ));
         let most = i64::try_from(most).unwrap_or(i64::MAX);
         let query = query
@@ -139,7 +123,9 @@ impl Store {
             .bind(most)
             .bind(length.as_secs_f64());
         let query = query.try_map(|row| {
-            let lease = Lease { id: row.try_get("id")?, epoch: row.try_get("lease_epoch")?, length };
+            let (id, epoch, in_burst) =
+                (row.try_get("id")?, row.try_get("lease_epoch")?, row.try_get("in_burst")?);
+            let lease = Lease { id, epoch, length, in_burst };
             let Stored { plan, opaque, .. } = Stored::from_row(&row)?;
             Ok(Leased { lease, plan: opaque.map_or(Ok(plan), Err), traceparent: row.try_get("traceparent")? })
         });

@@ -3,6 +3,7 @@
 
 mod accept;
 mod batches;
+mod bursts;
 mod conditions;
 mod connect;
 mod ending;
@@ -13,6 +14,7 @@ mod leases;
 mod lookups;
 mod outbox;
 mod pool;
+mod precedence;
 mod read;
 mod row;
 mod signals;

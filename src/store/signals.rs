@@ -1,4 +1,4 @@
-//! Wake-ups between replicas. They carry no data, so a lost one costs only the time to the next poll.
+//! Wake-ups between replicas. Nothing depends on one arriving: a lost one costs only time.
 
 use std::{sync::LazyLock, time::Duration};
 
@@ -14,6 +14,7 @@ use tokio::{
 use super::{
     DEADLINE, Store,
     pool::{PING_DEADLINE, timed_out},
+    precedence::Precedence,
     run,
 };
 
@@ -23,6 +24,7 @@ const DEBOUNCE: Duration = Duration::from_millis(100);
 const PING_AFTER: Duration = Duration::from_secs(5);
 const WORK: &str = "headroom_work";
 const CHANGE: &str = "headroom_change";
+const PRECEDENCE: &str = "headroom_precedence";
 /// Lets this process skip the echo of what it has raised itself.
 static SENDER: LazyLock<String> = LazyLock::new(|| uuid::Uuid::new_v4().to_string());
 
@@ -34,6 +36,7 @@ pub struct Signals {
     pub change: Signal,
     /// This replica has made or steered a batch. The others find that by polling.
     pub batches: Notify,
+    pub precedence: Precedence,
 }
 
 #[derive(Default)]
@@ -64,8 +67,16 @@ impl Store {
                 sleep(Duration::from_secs(1)).await;
             }
         };
+        let tell_of_precedence = async {
+            loop {
+                let news = self.signals.precedence.news().await;
+                self.notify(PRECEDENCE, &format!("{} {news}", *SENDER)).await;
+                sleep(DEBOUNCE).await;
+            }
+        };
         tokio::join!(
             listen,
+            tell_of_precedence,
             self.forward(&self.signals.work, WORK),
             self.forward(&self.signals.change, CHANGE)
         );
@@ -78,10 +89,10 @@ impl Store {
         let start = async {
             let mut listener = PgListener::connect_with(&pool).await?;
             listener.eager_reconnect(false);
-            listener.listen_all([WORK, CHANGE]).await.map(|()| listener)
+            listener.listen_all([WORK, CHANGE, PRECEDENCE]).await.map(|()| listener)
         };
         let mut listener = timeout(DEADLINE, start).await.map_err(timed_out)??;
-        let Signals { work, change, .. } = &*self.signals;
+        let Signals { work, change, precedence, .. } = &*self.signals;
         // Whatever was sent while nobody listened is lost.
         work.here.send_replace(());
         change.here.send_replace(());
@@ -91,8 +102,13 @@ impl Store {
                 continue;
             };
             let Some(notification) = received? else { return Ok(()) };
-            if notification.payload() != *SENDER {
-                if notification.channel() == WORK { work } else { change }.here.send_replace(());
+            let (sender, news) =
+                notification.payload().split_once(' ').unwrap_or((notification.payload(), ""));
+            match notification.channel() {
+                _ if sender == *SENDER => {}
+                PRECEDENCE => precedence.hear(news),
+                WORK => work.here.send_replace(()),
+                _ => change.here.send_replace(()),
             }
         }
     }
@@ -100,20 +116,20 @@ impl Store {
     async fn forward(&self, signal: &Signal, channel: &str) {
         loop {
             signal.elsewhere.notified().await;
-            self.notify(channel).await;
+            self.notify(channel, &SENDER).await;
             sleep(DEBOUNCE).await;
         }
     }
 
     /// For a replica that is about to exit, and so cannot leave it to [`Self::relay`].
     pub async fn tell_others_of_work(&self) {
-        self.notify(WORK).await;
+        self.notify(WORK, &SENDER).await;
     }
 
-    async fn notify(&self, channel: &str) {
+    async fn notify(&self, channel: &str, payload: &str) {
         run(
             "notify",
-            sqlx::query("SELECT pg_notify($1, $2)").bind(channel).bind(&*SENDER).execute(&self.pool),
+            sqlx::query("SELECT pg_notify($1, $2)").bind(channel).bind(payload).execute(&self.pool),
         )
         .await
         .ok();

@@ -18,7 +18,7 @@ use crate::{
     resize::{
         check::Budget,
         cluster::{Cluster, ClusterRef},
-        inventory::{Inventory, Kind},
+        inventory::{Inventory, Kind, Object, View},
         kinds::BuiltIn,
         mounts::PodController,
         objects::{Resource, StatefulSet},
@@ -51,6 +51,24 @@ impl World {
             let needed = cluster.members().filter(|member| member.needed).count();
             cluster.members().next().is_some() && needed == set.replicas as usize
         })
+    }
+
+    /// What a worker's look at a plain StatefulSet takes from the cache, given the `owners` that it has read.
+    fn proven_by_cache(
+        &mut self,
+        replica: usize,
+        id: &ClusterRef,
+        purpose: Purpose<'_>,
+        owners: &[(Kind, Object)],
+    ) -> Vec<(Kind, Object)> {
+        let set = owners.iter().filter_map(|(_, it)| StatefulSet::of(it)).find(|it| it.meta.name == id.name);
+        let set = set.filter(|set| id.is_set() && !set.deletes_claims && !set.written_by_us);
+        let (Purpose::Run(plan), Some(set)) = (purpose, set) else { return Vec::new() };
+        let proven = crate::resize::step::proven_by_cache(plan, set, &self.caches[replica].objects);
+        if proven.iter().any(|(kind, _)| *kind == Kind::Claim) {
+            self.meet("a last look that took claims from the cache");
+        }
+        proven
     }
 }
 
@@ -164,16 +182,17 @@ impl Kubernetes for Process {
 
         let world = &mut *self.world();
         world.caches[self.replica].follow(&world.api);
+        let proven = world.proven_by_cache(self.replica, id, purpose, &owners);
         world.caches[self.replica].learn(&world.api, 0, first);
         let since: Vec<_> = world.api.log[first..].iter().filter(|it| OWNERS.contains(&it.kind)).collect();
-        let mut cluster = if since.is_empty() {
+        let mut cluster = if since.is_empty() && proven.is_empty() {
             world.view(&world.api.objects, sets).cluster(id)
         } else {
             let mut objects = world.api.objects.clone();
             for change in since {
                 objects.remove(change.kind, &change.object.meta().name);
             }
-            owners.into_iter().for_each(|(kind, object)| objects.put(kind, object));
+            owners.into_iter().chain(proven).for_each(|(kind, object)| objects.put(kind, object));
             world.view(&objects, sets).cluster(id)
         };
         cluster.iter_mut().filter(|_| world.source.is_some()).for_each(|cluster| COVER.mark(cluster));
@@ -207,6 +226,13 @@ impl Kubernetes for Process {
     }
 
     async fn send(&self, action: &Action, terms: Terms<'_>) -> Sent {
+        match action {
+            Action::Probe { .. } => self.gave_way_since_probe.set(false),
+            Action::Delete { .. } => {
+                assert!(!self.gave_way_since_probe.get(), "a delete on a probe from before a pause")
+            }
+            _ => {}
+        }
         let write = self.write(action.clone(), terms.copy);
         if !terms.dry_run {
             assert!(self.role != Role::Intake, "a write before the plan was stored");

@@ -82,6 +82,8 @@ fn paths_to_reach() -> Vec<Path> {
         "a signal to stop",
         "a request that was assessed on cached claims",
         "a request that another got ahead of",
+        "a last look that took claims from the cache",
+        "a plan that gave way to an urgent one",
         "a lost reply",
         "a late write that landed",
         "a late write that its precondition stopped",

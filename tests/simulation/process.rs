@@ -42,6 +42,7 @@ pub struct Vitals {
     pub started: Millis,
     /// When its latest look began.
     pub looked: Cell<Millis>,
+    pub gave_way_since_probe: Rc<Cell<bool>>,
     /// The earliest time that it is sleeping until.
     pub alarm: Cell<Millis>,
     /// `NEVER` once it has crashed.
@@ -83,6 +84,7 @@ impl Process {
             role,
             started: world.now,
             looked: Cell::new(world.now),
+            gave_way_since_probe: Rc::default(),
             alarm: Cell::new(world.now),
             frozen_until: Cell::new(0),
             stop: CancellationToken::new(),
@@ -105,7 +107,7 @@ impl Process {
                 namespaces: Vec::new(),
                 burst_window: u16::MAX,
             },
-            workers: 1,
+            idle_workers: tokio::sync::Semaphore::new(2),
             lease: lease.length,
             ebs_settle: SignedDuration::from_secs(60),
             stop: self.stop.clone(),

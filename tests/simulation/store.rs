@@ -83,7 +83,7 @@ impl Store {
         if row.plan.state == State::Pending {
             row.plan.state = State::Running;
         }
-        (Lease { id: row.plan.id, epoch: row.epoch, length }, row.plan.clone())
+        (Lease { id: row.plan.id, epoch: row.epoch, length, in_burst: row.epoch % 3 == 1 }, row.plan.clone())
     }
 
     fn rivals(&self, intent: &Intent, claim_uids: &[&str]) -> Vec<usize> {
@@ -346,6 +346,19 @@ impl outside::Store for Process {
     async fn confirm(&self, lease: Lease) -> FromStore<Option<Option<Cancel>>> {
         self.world().about_to = Some("confirm");
         self.ask(|world| world.held(lease).map(|row| row.plan.cancel.clone())).await
+    }
+
+    fn set_precedence(&self, _: &str, _: bool) {}
+
+    /// The model has one namespace, and pretends that there are others.
+    fn must_give_way(&self, _: &str) -> bool {
+        let world = &mut *self.world();
+        let must = world.rng.u8(..4) == 0;
+        if must {
+            self.gave_way_since_probe.set(true);
+            world.meet("a plan that gave way to an urgent one");
+        }
+        must
     }
 
     async fn record(&self, record: Record<'_>) -> FromStore<Recorded> {

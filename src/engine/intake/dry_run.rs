@@ -53,7 +53,7 @@ impl<O: Outside> Intake<O> {
         }
         let terms = Terms {
             namespace: &facts.cluster.id.namespace,
-            raw_sets: &facts.look.raw_sets,
+            look: facts.look,
             copy: None,
             dry_run: true,
             deadline: None,

@@ -108,6 +108,9 @@ impl<O: Outside> Intake<O> {
         key: Option<&RequestKey>,
         validate_only: bool,
     ) -> Result<Stored, Refusal> {
+        if !validate_only {
+            self.store.set_precedence(&request.namespace, true);
+        }
         for number in 0..ATTEMPTS {
             if let Some(stored) = self.repeated(key).await? {
                 return Ok(stored);

@@ -30,12 +30,17 @@ const HOLD_POLL: Duration = Duration::from_millis(100);
 /// in a resize. So a worker stays for the next one, for this many round trips to the API server.
 const STAY_ROUND_TRIPS: u32 = 10;
 const SHORTEST_STAY: Duration = Duration::from_millis(100);
-/// It never leaves a waiting plan unrecorded for longer than this.
+/// The controllers have the rest of the plan's wave to serve too.
+const STAY_IN_A_BURST: Duration = Duration::from_secs(1);
+/// A worker never leaves a waiting plan unrecorded for longer than this.
 const LONGEST_STAY: Duration = Duration::from_secs(3);
+/// A plan that has given way for this long in one lease goes on, so that other namespaces cannot starve it.
+const LONGEST_GIVING_WAY: Duration = Duration::from_secs(3);
 
 impl<O: Outside> Pool<O> {
     /// Works on a leased plan until it waits, ends or is lost to another worker.
     pub async fn drive(&self, lease: Lease, plan: Plan) {
+        let _at_work = self.idle_workers.try_acquire();
         let tenure = Tenure::new(&self.store, &self.clock, lease);
         let mut worker = Worker {
             pool: self,
@@ -45,6 +50,7 @@ impl<O: Outside> Pool<O> {
             plan,
             memory: Memory::default(),
             copy: None,
+            given_way: Duration::ZERO,
         };
         let result = tokio::select! {
             // A worker that was frozen must learn of a lost lease before it does anything else.
@@ -67,11 +73,13 @@ struct Worker<'a, O: Outside> {
     memory: Memory,
     /// The saved StatefulSet, once this worker has stored or read it.
     copy: Option<Manifest>,
+    given_way: Duration,
 }
 
 impl<O: Outside> Worker<'_, O> {
     async fn work(&mut self) -> Result<(), Lost> {
         let pool = self.pool;
+        self.gives_way().await;
         if !self.plan.progress.announced && self.plan.cancel.is_none() {
             self.plan.progress.announced = true;
             let Plan { intent, .. } = &self.plan;
@@ -81,6 +89,11 @@ impl<O: Outside> Worker<'_, O> {
 
         let (mut rounds, mut still_good) = (0, None);
         while rounds < MOST_ROUNDS {
+            if self.gives_way().await {
+                // No write rests on what was read or tried before a pause.
+                self.memory.forget_probes();
+                still_good = None;
+            }
             if pool.stop.is_cancelled() && self.memory.deleted.is_none() {
                 return self.hand_back(Release::After(Duration::ZERO)).await;
             }
@@ -112,6 +125,7 @@ impl<O: Outside> Worker<'_, O> {
                     // Neither changes an object that was observed, so reading them again would show nothing new.
                     let aside =
                         actions.iter().all(|it| matches!(it, Action::Probe { .. } | Action::EraseCopy(_)));
+                    self.set_precedence(true);
                     self.act(actions, &observation, before).await?;
                     still_good = (aside && !self.memory.stale).then_some(observation);
                 }
@@ -127,9 +141,38 @@ impl<O: Outside> Worker<'_, O> {
         .await
     }
 
+    fn set_precedence(&self, taken: bool) {
+        if !self.tenure.in_burst() {
+            self.pool.store.set_precedence(&self.plan.intent.cluster.namespace, taken);
+        }
+    }
+
+    /// A plan of a burst keeps its worker idle only while there is another for an urgent plan.
+    fn may_linger(&self) -> bool {
+        self.tenure.in_burst() && self.pool.idle_workers.available_permits() > 0
+    }
+
+    /// Holds a plan of a burst still while another namespace has precedence, and says whether it did.
+    async fn gives_way(&mut self) -> bool {
+        let earlier = self.given_way;
+        while self.given_way < LONGEST_GIVING_WAY
+            && self.may_linger()
+            && self.plan.progress.can_rest()
+            && self.pool.store.must_give_way(&self.plan.intent.cluster.namespace)
+        {
+            self.pool.clock.sleep(HOLD_POLL).await;
+            self.given_way += HOLD_POLL;
+        }
+        let held = self.given_way - earlier;
+        if !held.is_zero() {
+            tracing::info!(?held, "gave way to another namespace");
+        }
+        !held.is_zero()
+    }
+
     async fn stays_for_a_change(&self) -> bool {
         let patience = (self.pool.kubernetes.round_trip() * STAY_ROUND_TRIPS)
-            .max(SHORTEST_STAY)
+            .max(if self.may_linger() { STAY_IN_A_BURST } else { SHORTEST_STAY })
             .min(LONGEST_STAY.saturating_sub(self.tenure.unrecorded_for()));
         let progress = &self.plan.progress;
         progress.waiting.as_ref().is_some_and(|waiting| waiting.reason.is_brisk())
@@ -255,7 +298,7 @@ impl<O: Outside> Worker<'_, O> {
             _ => {
                 let terms = Terms {
                     namespace: &self.plan.intent.cluster.namespace,
-                    raw_sets: &observation.look.raw_sets,
+                    look: &observation.look,
                     copy: self.copy.as_ref(),
                     dry_run: false,
                     deadline: matches!(action, Action::Create { .. }).then_some(left),
@@ -298,6 +341,7 @@ impl<O: Outside> Worker<'_, O> {
                 .await;
         }
         self.hand_back(Release::Ended).await?;
+        self.set_precedence(false);
         tracing::info!(%state, error = self.plan.progress.error.as_ref().map(|error| error.message.as_str()), "ended");
         Ok(())
     }

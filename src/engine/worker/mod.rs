@@ -12,7 +12,7 @@ mod tests;
 use std::{sync::Arc, time::Duration};
 
 use jiff::SignedDuration;
-use tokio::{task::JoinSet, time::sleep};
+use tokio::{sync::Semaphore, task::JoinSet, time::sleep};
 use tokio_util::sync::CancellationToken;
 
 use self::dispatch::Dispatcher;
@@ -35,7 +35,8 @@ pub struct Pool<O: Outside = Live> {
     pub ebs: Option<O::Disks>,
     pub clock: O::Clock,
     pub reach: Reach,
-    pub workers: usize,
+    /// A permit for each worker that has no plan.
+    pub idle_workers: Semaphore,
     pub lease: Duration,
     pub ebs_settle: SignedDuration,
     pub stop: CancellationToken,
@@ -50,7 +51,7 @@ impl Pool {
             let dispatcher = Dispatcher {
                 store: &self.store,
                 reach: &self.reach,
-                workers: self.workers,
+                workers: self.idle_workers.available_permits(),
                 lease: self.lease,
             };
             let drive = |lease, plan| {

@@ -45,6 +45,10 @@ impl<'a, O: Outside> Tenure<'a, O> {
         Self { store, clock, lease, held_until, recorded: Mutex::new(now), writes: AtomicI64::new(0) }
     }
 
+    pub fn in_burst(&self) -> bool {
+        self.lease.in_burst
+    }
+
     pub fn unrecorded_for(&self) -> Duration {
         self.clock.uptime().saturating_sub(*self.recorded.lock())
     }

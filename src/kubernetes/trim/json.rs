@@ -43,9 +43,3 @@ pub fn labels(value: &Value) -> Labels {
         .map(|(key, value)| (&**key, value.as_str().unwrap_or_default()))
         .collect()
 }
-
-/// Whether text from an object can go into a path. The beta class annotation, for one, can hold anything.
-pub fn is_name(text: &str) -> bool {
-    text.starts_with(char::is_alphanumeric)
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c))
-}

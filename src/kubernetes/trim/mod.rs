@@ -11,7 +11,7 @@ mod storage;
 use serde_json::Value;
 
 pub use self::{
-    json::{is_name, items, text},
+    json::{items, text},
     limits::quota,
     meta::{brief_meta, is_our_entry, meta},
     sets::{GUARD_MARK, POLICY},

@@ -253,6 +253,15 @@ impl Progress {
         self.owner.obligations.has::<PutBackSet>() || self.owner.step.replacements().iter().any(incomplete)
     }
 
+    /// Whether a pause costs only time: no set is missing or incomplete, and nothing waits to be changed back.
+    pub fn can_rest(&self) -> bool {
+        let OwnerProgress { obligations, step, .. } = &self.owner;
+        !self.needs_copy()
+            && !obligations.has::<Unpause>()
+            && !obligations.has::<RestoreRetention>()
+            && step.replacements().iter().all(|it| it.revision_writes.is_empty())
+    }
+
     /// The StatefulSets that may be missing because of this plan, as they were. The one in the gap is last.
     pub fn sets_being_replaced(&self) -> impl Iterator<Item = Arc<StatefulSet>> {
         let open = self.owner.step.replacements().iter().filter(|it| it.successor_in_progress().is_some());
@@ -340,4 +349,25 @@ impl Plan {
 /// ordinal lets a claim that does not exist yet wake the plan of its siblings.
 pub fn watch_key(namespace: &str, name: &str) -> String {
     format!("{namespace}/{}", split_ordinal(name).map_or(name, |(stem, _)| stem))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plan_cannot_rest_with_a_set_missing_or_incomplete_or_an_operator_paused() {
+        let gap = || PutBackSet { old: Arc::default(), pods: Vec::new(), missed_once: false };
+        let can_rest = |change: &dyn Fn(&mut Progress)| {
+            let mut progress = Progress::default();
+            progress.owner.step = OwnerStep::Replace(Replace::Pending);
+            change(&mut progress);
+            progress.can_rest()
+        };
+        assert!(can_rest(&|_| {}));
+        assert!(!can_rest(&|it| it.owner.obligations.set(gap())));
+        assert!(!can_rest(&|it| it.end_gap(gap(), Successor::Created("new".into()))));
+        assert!(can_rest(&|it| it.end_gap(gap(), Successor::Adopting("new".into()))));
+        assert!(!can_rest(&|it| it.owner.obligations.set(Unpause { flag: None, size: "10Gi".into() })));
+    }
 }

@@ -44,6 +44,12 @@ impl Memory {
         self.deleted.as_ref().filter(|(deleted, _)| deleted == uid).map(|&(_, time)| time)
     }
 
+    /// Has every set probed again, which counts as no further try.
+    pub fn forget_probes(&mut self) {
+        self.probed.clear();
+        self.tries.retain(|(action, _), _| *action != "probe");
+    }
+
     pub fn absorb(&mut self, plan: &mut Plan, action: &Action, sent: &Sent, now: Timestamp) {
         if let Action::ModifyDisk { claim, disk, .. } = action {
             return absorb_ebs(&mut plan.progress, &claim.meta.uid, disk, sent, now);

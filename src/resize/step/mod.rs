@@ -32,7 +32,7 @@ use jiff::{SignedDuration, Timestamp};
 pub use self::{
     action::{Action, Recipe, Rejection, ResourcePatch, Sent},
     claims::{Reached, hand_over, misses_a_claim},
-    fresh::{Fresh, FreshRead},
+    fresh::{Fresh, FreshRead, proven_by_cache},
     memory::Memory,
     pause::disagreement,
     raise::{Hazard, harm_of_raising, raise, unsafe_for_operator},
