@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// How many urgent resizes are timed on an idle service, and how many behind a burst.
-const URGENT: usize = 9;
+const URGENT: usize = 15;
 
 pub struct Fleet {
     pub scenario: Scenario,
@@ -95,15 +95,17 @@ impl Fleet {
 
     /// Alternates Headroom with the floor, and returns Headroom's seconds and requests for each cluster.
     async fn compare(&self, report: &mut Report, service: &Metered, runs: usize) -> (Samples, f64) {
-        let [mut headroom, mut batch, mut floor, mut settled, mut requests]: [Samples; 5] =
+        let [mut headroom, mut batch, mut floor, mut settled, mut requests, mut reads]: [Samples; 6] =
             Default::default();
-        let [mut with_headroom, mut with_floor] = [(); 2].map(|()| Spent::on(&self.scenario, service));
+        let [mut with_headroom, mut with_batch, mut with_floor] =
+            [(); 3].map(|()| Spent::on(&self.scenario, service));
         let count = self.names.len();
         for _ in 0..runs {
             let size = self.next_size().await;
-            let before = service.requests("").await;
+            let before = (service.requests("").await, service.reads().await);
             headroom.push(with_headroom.during(self.time_all(service, &size)).await);
-            requests.push((service.requests("").await - before) / count as f64);
+            requests.push((service.requests("").await - before.0) / count as f64);
+            reads.push((service.reads().await - before.1) / count as f64);
 
             let size = self.next_size().await;
             let replay = async {
@@ -114,20 +116,33 @@ impl Fleet {
                 settled.push(writes + written.elapsed().as_secs_f64());
             };
             with_floor.during(replay).await;
-            batch.push(self.time_batch(service, &self.next_size().await).await);
+
+            let size = self.next_size().await;
+            batch.push(with_batch.during(self.time_batch(service, &size)).await);
         }
         report.ratio(&format!("{count} clusters"), &headroom, ("floor", &floor), "s", Target::AtMost(1.25));
-        for (how, times) in [("single calls", &headroom), ("one batch", &batch)] {
+        for (how, times, spent) in
+            [("single calls", &headroom, &with_headroom), ("one batch", &batch, &with_batch)]
+        {
             let measure = format!("the same as {how}, with the floor timed until its disks have grown");
             report.ratio(&measure, times, ("floor", &settled), "s", Target::AtMost(1.15));
+            report.row(
+                "the same, corrected by the yardstick",
+                &format!("{:.0} µs", spent.yardstick.median()),
+                &format!("{:.0} µs", with_floor.yardstick.median()),
+                (times.over(&settled) / spent.yardstick.over(&with_floor.yardstick), "x"),
+                Target::None,
+            );
+            report.row(
+                "the same: processor time for each cluster, in ms",
+                &spent.show(count * runs),
+                &with_floor.show(count * runs),
+                (spent.total() / with_floor.total(), "x"),
+                Target::None,
+            );
         }
-        report.row(
-            "the same: processor time for each cluster, in ms",
-            &with_headroom.show(count * runs),
-            &with_floor.show(count * runs),
-            (with_headroom.total() / with_floor.total(), "x"),
-            Target::None,
-        );
+        let each = (reads.median(), " reads");
+        report.row("the same: reads for each cluster, as single calls", "", "", each, Target::AtMost(14.0));
         (headroom, requests.median())
     }
 }
@@ -201,9 +216,10 @@ async fn burst_on_three_replicas(report: &mut Report, fleet: &Fleet) {
     })
     .await;
     let time_each = async |service: &Metered, names: &[String]| {
-        let mut times = Samples::default();
+        let (mut times, mut rng) = (Samples::default(), fastrand::Rng::with_seed(1));
         for name in names {
-            sleep(Duration::from_secs(1)).await;
+            // A burst resumes as each of these ends, so a fixed pause would always meet it at the same step.
+            sleep(Duration::from_millis(rng.u64(1000..2500))).await;
             let request = ResizeVolumeRequest { namespace: "urgent".into(), ..service.request(name, "20Gi") };
             times.push(1000.0 * service.time_one(request).await);
         }

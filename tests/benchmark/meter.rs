@@ -59,6 +59,11 @@ impl Metered {
         calls.iter().filter(|line| line.contains(labels)).map(count).sum()
     }
 
+    pub async fn reads(&self) -> f64 {
+        let of = async |verb: &str| self.requests(&format!("verb=\"{verb}\"")).await;
+        of("get").await + of("list").await + of("discover").await
+    }
+
     /// The most that was ever resident, in MiB.
     pub fn peak_memory(&self) -> f64 {
         let status = std::fs::read_to_string(format!("/proc/{}/status", self.pid())).unwrap();
@@ -105,7 +110,7 @@ impl Database {
     pub async fn await_none(&mut self, query: &'static str) {
         let all_gone = async {
             while self.count(query).await > 0 {
-                tokio::time::sleep(Duration::from_millis(25)).await;
+                tokio::time::sleep(Duration::from_millis(100)).await;
             }
         };
         tokio::time::timeout(Duration::from_secs(1800), all_gone).await.expect(query);

@@ -1,6 +1,10 @@
 //! Processor time, by program.
 
+use std::time::{Duration, Instant};
+
 use sandbox::{Scenario, Service};
+
+use crate::report::Samples;
 
 /// The parent and the seconds of user and system time, then the same for children that have ended.
 fn stat(pid: &str) -> Option<(u32, f64, f64)> {
@@ -23,7 +27,23 @@ fn with_children(pid: u32) -> f64 {
     own + ended + all.filter(|&(parent, ..)| parent == pid).map(|(_, own, _)| own).sum::<f64>()
 }
 
+/// Times a small, fixed piece of work ten times a second, for ever. A virtual machine's speed drifts, and
+/// the median shows by how much: the piece is too short to be interrupted often.
+async fn time_yardstick(microseconds: &mut Samples) -> ! {
+    let text =
+        serde_json::json!(Vec::from_iter((0..200).map(|it| serde_json::json!({"name": it})))).to_string();
+    let work = || std::hint::black_box(serde_json::from_str::<serde_json::Value>(&text).unwrap().to_string());
+    loop {
+        work();
+        let started = Instant::now();
+        work();
+        microseconds.push(started.elapsed().as_secs_f64() * 1e6);
+        tokio::time::sleep(Duration::from_millis(100)).await;
+    }
+}
+
 pub struct Spent {
+    pub yardstick: Samples,
     programs: [(&'static str, u32); 6],
     seconds: [f64; 6],
 }
@@ -39,7 +59,7 @@ impl Spent {
             ("Headroom", service.pid()),
             ("Postgres", s.sandbox.postgres.pid()),
         ];
-        Self { programs, seconds: [0.0; 6] }
+        Self { programs, seconds: [0.0; 6], yardstick: Samples::default() }
     }
 
     pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
@@ -48,7 +68,10 @@ impl Spent {
             programs.map(|(name, pid)| if name == "Postgres" { with_children(pid) } else { cpu_seconds(pid) })
         };
         let before = now();
-        let result = work.await;
+        let result = tokio::select! {
+            result = work => result,
+            never = time_yardstick(&mut self.yardstick) => never,
+        };
         for ((sum, after), before) in self.seconds.iter_mut().zip(now()).zip(before) {
             *sum += after - before;
         }

@@ -99,7 +99,7 @@ pub async fn run(report: &mut Report, runs: usize, with_policies: bool) {
         "",
         "",
         (empty.peak_memory().round(), " MiB"),
-        Target::AtMost(40.0),
+        Target::AtMost(28.0),
     );
     drop(empty);
 
@@ -203,6 +203,6 @@ async fn relist(report: &mut Report, s: &Scenario, service: &Metered) {
         "",
         "",
         peak,
-        Target::AtMost(150.0),
+        Target::AtMost(138.0),
     );
 }
