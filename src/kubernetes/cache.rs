@@ -55,7 +55,7 @@ pub enum News {
     Written,
 }
 
-/// The objects that a list has brought so far. It keeps hashes, since the names would add a tenth to the cache.
+/// The objects that a list has brought so far. It keeps hashes, which take less memory than names.
 #[derive(Default)]
 pub struct Listed(HashSet<u64>);
 

@@ -47,9 +47,9 @@ impl<T: Clone> SharedReads<T> {
 mod tests {
     use std::cell::Cell;
 
-    use futures::future::join_all;
+    use futures::{FutureExt, future::join_all};
 
-    use super::*;
+    use super::{super::api::for_a_caller, *};
 
     #[tokio::test]
     async fn nobody_gets_the_answer_of_a_read_that_began_before_they_asked() {
@@ -62,5 +62,17 @@ mod tests {
         let answers = join_all([(); 5].map(|()| reads.read("shop", read()))).await;
         assert_eq!(Vec::from_iter(answers.into_iter().flatten()), [1, 2, 2, 2, 2]);
         assert_eq!(reads.read("shop", read()).await.unwrap(), 3);
+    }
+
+    #[tokio::test]
+    async fn only_a_workers_second_read_of_a_namespace_waits_for_others_to_join() {
+        let (reads, started) = (SharedReads::default(), Instant::now());
+        let read = async |namespace| reads.read(namespace, async { Ok(started.elapsed()) }).await.unwrap();
+        read("shop").await;
+        assert!(read("blog").now_or_never().is_some());
+        for _ in 0..2 {
+            assert!(for_a_caller(read("shop")).now_or_never().is_some());
+        }
+        assert!(read("shop").await >= PACE);
     }
 }

@@ -54,6 +54,12 @@ impl Signal {
     pub fn subscribe(&self) -> watch::Receiver<()> {
         self.here.subscribe()
     }
+
+    /// Waits until the other replicas have to be told, and gives the payload for them.
+    async fn raised_here(&self) -> String {
+        self.elsewhere.notified().await;
+        SENDER.clone()
+    }
 }
 
 impl Store {
@@ -67,18 +73,12 @@ impl Store {
                 sleep(Duration::from_secs(1)).await;
             }
         };
-        let tell_of_precedence = async {
-            loop {
-                let news = self.signals.precedence.news().await;
-                self.notify(PRECEDENCE, &format!("{} {news}", *SENDER)).await;
-                sleep(DEBOUNCE).await;
-            }
-        };
+        let Signals { work, change, precedence, .. } = &*self.signals;
         tokio::join!(
             listen,
-            tell_of_precedence,
-            self.forward(&self.signals.work, WORK),
-            self.forward(&self.signals.change, CHANGE)
+            self.forward(WORK, || work.raised_here()),
+            self.forward(CHANGE, || change.raised_here()),
+            self.forward(PRECEDENCE, || async { format!("{} {}", *SENDER, precedence.news().await) }),
         );
     }
 
@@ -113,15 +113,14 @@ impl Store {
         }
     }
 
-    async fn forward(&self, signal: &Signal, channel: &str) {
+    async fn forward<F: Future<Output = String>>(&self, channel: &str, next_payload: impl Fn() -> F) {
         loop {
-            signal.elsewhere.notified().await;
-            self.notify(channel, &SENDER).await;
+            self.notify(channel, &next_payload().await).await;
             sleep(DEBOUNCE).await;
         }
     }
 
-    /// For a replica that is about to exit, and so cannot leave it to [`Self::relay`].
+    /// Does so at once, whereas [`Self::relay`] may take a moment.
     pub async fn tell_others_of_work(&self) {
         self.notify(WORK, &SENDER).await;
     }

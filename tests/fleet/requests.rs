@@ -2,7 +2,7 @@
 
 use sandbox::{
     Call, GI,
-    proxy::{Outcome, Proxy, Write},
+    proxy::{Held, Outcome, Proxy, Write},
     until,
 };
 
@@ -12,14 +12,19 @@ fn saves_a_copy(write: &Write) -> bool {
     write.to_string().starts_with("patch controllerrevisions") && write.body.is_object()
 }
 
+/// A resize that is held as it saves its copy, which is after its probe and before its delete.
+async fn about_to_save(s: &Scenario, proxy: &Proxy) -> (Service, Plan, Held) {
+    let service = proxy.route(s.service()).start().await;
+    let saving = proxy.hold_if(saves_a_copy);
+    let plan = service.resize("a", "15Gi").await;
+    (service, plan, saving.caught().await)
+}
+
 /// The calls of a resize whose filesystem grows before its set is replaced, so that nothing is left to wait for.
 async fn calls_of_a_resize() -> Vec<Call> {
     let s = fleet("a").await;
     let proxy = Proxy::start(&s);
-    let service = proxy.route(s.service()).start().await;
-    let saving = proxy.hold_if(saves_a_copy);
-    let plan = service.resize("a", "15Gi").await;
-    let held = saving.caught().await;
+    let (service, plan, held) = about_to_save(&s, &proxy).await;
     let cached = async || service.clusters().await[0].volumes[0].claims[0].capacity_bytes;
     until("the cache to show the capacity", || async { cached().await == 15 * GI }).await;
     held.release().await;
@@ -54,10 +59,7 @@ async fn a_copy_is_saved_on_the_revision_as_the_probe_read_it() {
 async fn no_set_is_deleted_on_a_revision_that_has_changed_since_the_probe() {
     let s = fleet("a").await;
     let proxy = Proxy::start(&s);
-    let service = proxy.route(s.service()).start().await;
-    let saving = proxy.hold_if(saves_a_copy);
-    let plan = service.resize("a", "15Gi").await;
-    let held = saving.caught().await;
+    let (service, plan, held) = about_to_save(&s, &proxy).await;
     let revision = s.get("StatefulSet", "a").await["status"]["updateRevision"].take();
     let edit = json!({"metadata": {"annotations": {"edited": "true"}}});
     s.patch("ControllerRevision", revision.as_str().unwrap(), edit).await;

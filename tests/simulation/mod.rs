@@ -30,6 +30,7 @@ mod controllers;
 mod ebs;
 mod history;
 mod kubernetes;
+mod last_look;
 mod people;
 mod policies;
 mod process;

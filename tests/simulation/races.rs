@@ -15,14 +15,14 @@ use crate::resize::{
 const PAUSABLE: Setup = Setup { operator: Some(Operator::Pausable), ..Setup::PLAIN };
 
 /// A history in which plan 0 takes `data` to 15Gi.
-fn resizing(setup: Setup) -> History {
+pub fn resizing(setup: Setup) -> History {
     let mut history = History::scripted(setup);
     history.world().request("data", 15, false);
     history.run_until(|world| !world.store.rows.is_empty());
     history
 }
 
-fn waits(world: &World, plan: usize, on: Blocker) -> bool {
+pub fn waits(world: &World, plan: usize, on: Blocker) -> bool {
     world.store.rows[plan].plan.progress.waiting.as_ref().is_some_and(|waiting| waiting.reason == on)
 }
 
@@ -30,7 +30,7 @@ fn states(history: &History) -> Vec<State> {
     history.world().store.rows.iter().map(|row| row.plan.state).collect()
 }
 
-fn set(history: &History) -> std::sync::Arc<StatefulSet> {
+pub fn set(history: &History) -> std::sync::Arc<StatefulSet> {
     history.world().api.get(NAME).unwrap()
 }
 
@@ -38,7 +38,7 @@ fn is_paused(history: &History) -> bool {
     history.world().api.get::<Resource>(NAME).unwrap().flag.is_some()
 }
 
-fn stop(history: &History, actor: Actor, seconds: i64) {
+pub fn stop(history: &History, actor: Actor, seconds: i64) {
     let mut world = history.world();
     let until = world.now + seconds * SECOND;
     (world.down_until[actor as usize], world.due[actor as usize]) = (until, until);

@@ -30,18 +30,25 @@ impl Dispatcher<'_> {
         F: Future<Output = ()> + Send + 'static,
     {
         let mut signal = self.store.signals.work.subscribe();
-        let mut running = HashMap::new();
+        let mut running = HashMap::<_, Lease>::new();
+        // A burst runs here with workers to spare, so it is the burst's window that holds the rest back.
+        let mut has_wave = false;
         // Covers a lost signal, and a lease that a replica took and then died with.
         let poll = (self.lease / 2).min(Duration::from_secs(2));
         loop {
             while let Some(ended) = tasks.try_join_next_with_id() {
                 running.remove(&ended.map_or_else(|error| error.id(), |(id, ())| id));
             }
+            if has_wave && !running.values().any(|lease| lease.in_burst) {
+                // Only this replica knows that the wave is over, and would otherwise take every next one.
+                self.store.tell_others_of_work().await;
+            }
+            has_wave = false;
             signal.mark_unchanged();
             let free = self.workers.saturating_sub(running.len());
             let mut rest = poll;
             if free > 0 {
-                let mut ids: Vec<_> = running.values().copied().collect();
+                let mut ids: Vec<_> = running.values().map(|lease| lease.id).collect();
                 match self.store.lease(self.reach, &ids, free, self.lease).await {
                     Ok(leased) => {
                         let count = leased.len();
@@ -49,7 +56,7 @@ impl Dispatcher<'_> {
                             let span = span(lease, traceparent.as_deref());
                             let work = plan.map(|plan| Box::pin(work(lease, plan)));
                             let task = tasks.spawn(contain(self.store.clone(), lease, work).instrument(span));
-                            running.insert(task.id(), lease.id);
+                            running.insert(task.id(), lease);
                             ids.push(lease.id);
                         }
                         if count > 0 {
@@ -58,6 +65,7 @@ impl Dispatcher<'_> {
                         if count == free {
                             continue;
                         }
+                        has_wave = running.values().any(|lease| lease.in_burst);
                         let due = self.store.next_due(self.reach, &ids).await.ok().flatten();
                         rest = due.map_or(poll, |due| due.clamp(Duration::from_millis(5), poll));
                     }

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use sandbox::Sandbox;
-use sqlx::{Connection, PgConnection, types::Json};
+use sqlx::{Connection, PgConnection, postgres::PgListener, types::Json};
 use tokio::{sync::mpsc, task::JoinSet};
 
 use super::{
@@ -55,9 +55,9 @@ async fn store_with_plans(url: &str, count: i32, workers: u16) -> Store {
 }
 
 /// Has the dispatcher finish `count` plans. The worker of the plan `doomed` panics.
-async fn finish(store: &Store, workers: u16, count: i32, doomed: &'static str) {
+async fn finish(store: &Store, reach: Reach, workers: u16, count: i32, doomed: &'static str) {
     let (done, mut finished) = mpsc::unbounded_channel();
-    let (reach, mut tasks) = (reach(), JoinSet::new());
+    let mut tasks = JoinSet::new();
     let dispatcher = Dispatcher { store, reach: &reach, workers: workers.into(), lease: LEASE };
     let dispatching = dispatcher.run(&mut tasks, |lease, mut plan| {
         let (store, done) = (store.clone(), done.clone());
@@ -85,13 +85,27 @@ async fn finish(store: &Store, workers: u16, count: i32, doomed: &'static str) {
 async fn a_plan_whose_worker_panics_says_so_and_leaves_the_only_worker_to_the_others() {
     let store = store_with_plans(&Sandbox::shared().await.postgres.create_database().await, 3, 1).await;
 
-    finish(&store, 1, 2, "1").await;
+    finish(&store, reach(), 1, 2, "1").await;
 
     let filter = PlanFilter { states: vec![State::Waiting], ..PlanFilter::default() };
     let aside = store.plans(&filter, 3).await.unwrap().remove(0);
     let waiting = aside.plan.progress.waiting.unwrap();
     assert_eq!((&*aside.plan.reason, aside.leased, waiting.reason), ("1", false, Blocker::InternalError));
     assert!(waiting.message.contains("panicked"), "{}", waiting.message);
+}
+
+#[tokio::test]
+async fn the_other_replicas_hear_that_a_wave_is_over_and_can_take_the_next() {
+    let url = Sandbox::shared().await.postgres.create_database().await;
+    let store = store_with_plans(&url, 20, 32).await;
+    let mut other = PgListener::connect(&url).await.unwrap();
+    other.listen("headroom_work").await.unwrap();
+
+    // These plans were neither accepted nor woken, so nothing else is said of work.
+    finish(&store, Reach { burst_window: 1, ..reach() }, 32, 20, "none").await;
+
+    let heard = tokio::time::timeout(sandbox::PATIENCE, other.recv()).await;
+    assert!(matches!(heard, Ok(Ok(_))), "{heard:?}");
 }
 
 #[tokio::test]
@@ -118,6 +132,6 @@ async fn rate_of_leasing_and_finishing() {
     let (count, workers) = (count.parse().unwrap(), workers.parse().unwrap());
     let store = store_with_plans(&url, count, workers).await;
     let started = Instant::now();
-    finish(&store, workers, count, "none").await;
+    finish(&store, reach(), workers, count, "none").await;
     println!("rate={}", f64::from(count) / started.elapsed().as_secs_f64());
 }
