@@ -15,12 +15,17 @@ use tokio::time::sleep;
 use crate::{
     HEADROOM, baselines, durable, for_each,
     meter::{Database, Metered},
-    processor::{Spent, cpu_seconds},
+    processor::cpu_seconds,
     report::{Report, Samples, Target},
+    runs::Runs,
 };
 
 /// How many urgent resizes are timed on an idle service, and how many behind a burst.
 const URGENT: usize = 15;
+/// How many resizes of one cluster are timed, and as many of the floor's.
+const LONE: usize = 25;
+/// Waves this wide hold next to nothing back, and still leave a worker idle.
+const WIDE_WINDOW: &str = "30";
 
 pub struct Fleet {
     pub scenario: Scenario,
@@ -36,9 +41,14 @@ impl Fleet {
         Self { scenario, names, gib: Cell::new(10) }
     }
 
+    /// It has been resized once. A first resize costs the control plane less than any later one, and would
+    /// flatter whoever goes first: its objects are smaller, and its Events are made and not patched.
     async fn plain(count: usize) -> Self {
         let scenario = Scenario::named(&durable(Options::default()).await, HEADROOM, "fleet").await;
-        Self::seed(scenario, count, |name| StatefulSet::new(name).replicas(3).volume("data", "10Gi")).await
+        let set = |name: &str| StatefulSet::new(name).replicas(3).volume("data", "10Gi");
+        let fleet = Self::seed(scenario, count, set).await;
+        fleet.time_floor(&fleet.next_size().await).await;
+        fleet
     }
 
     /// A size that no cluster has yet, once the control plane has come to rest after the run before.
@@ -72,6 +82,14 @@ impl Fleet {
         for_each(&self.names, async |name| drop(service.resize(name, size).await)).await;
     }
 
+    /// The seconds to the floor's last write, and until it has settled.
+    async fn time_floor(&self, size: &str) -> (f64, f64) {
+        let writes = baselines::floor(&self.scenario, &self.names, size).await;
+        let written = Instant::now();
+        self.await_outcome(&self.names, size).await;
+        (writes, writes + written.elapsed().as_secs_f64())
+    }
+
     async fn time_all(&self, service: &Metered, size: &str) -> f64 {
         let mut database = Database::of(&self.scenario).await;
         let started = Instant::now();
@@ -95,55 +113,52 @@ impl Fleet {
 
     /// Alternates Headroom with the floor, and returns Headroom's seconds and requests for each cluster.
     async fn compare(&self, report: &mut Report, service: &Metered, runs: usize) -> (Samples, f64) {
-        let [mut headroom, mut batch, mut floor, mut settled, mut requests, mut reads]: [Samples; 6] =
-            Default::default();
-        let [mut with_headroom, mut with_batch, mut with_floor] =
-            [(); 3].map(|()| Spent::on(&self.scenario, service));
-        let count = self.names.len();
+        let [mut floor, mut requests, mut reads]: [Samples; 3] = Default::default();
+        let [mut single, mut batch, mut settled] = [(); 3].map(|()| Runs::of(self, service));
+        let count = self.names.len() as f64;
         for _ in 0..runs {
             let size = self.next_size().await;
             let before = (service.requests("").await, service.reads().await);
-            headroom.push(with_headroom.during(self.time_all(service, &size)).await);
-            requests.push((service.requests("").await - before.0) / count as f64);
-            reads.push((service.reads().await - before.1) / count as f64);
+            single.add(self.time_all(service, &size)).await;
+            requests.push((service.requests("").await - before.0) / count);
+            reads.push((service.reads().await - before.1) / count);
 
             let size = self.next_size().await;
             let replay = async {
-                let writes = baselines::floor(&self.scenario, &self.names, &size).await;
-                let written = Instant::now();
-                self.await_outcome(&self.names, &size).await;
+                let (writes, until_settled) = self.time_floor(&size).await;
                 floor.push(writes);
-                settled.push(writes + written.elapsed().as_secs_f64());
+                until_settled
             };
-            with_floor.during(replay).await;
+            settled.add(replay).await;
 
             let size = self.next_size().await;
-            batch.push(with_batch.during(self.time_batch(service, &size)).await);
+            batch.add(self.time_batch(service, &size)).await;
         }
-        report.ratio(&format!("{count} clusters"), &headroom, ("floor", &floor), "s", Target::AtMost(1.25));
-        for (how, times, spent) in
-            [("single calls", &headroom, &with_headroom), ("one batch", &batch, &with_batch)]
-        {
-            let measure = format!("the same as {how}, with the floor timed until its disks have grown");
-            report.ratio(&measure, times, ("floor", &settled), "s", Target::AtMost(1.15));
-            report.row(
-                "the same, corrected by the yardstick",
-                &format!("{:.0} µs", spent.yardstick.median()),
-                &format!("{:.0} µs", with_floor.yardstick.median()),
-                (times.over(&settled) / spent.yardstick.over(&with_floor.yardstick), "x"),
-                Target::None,
-            );
-            report.row(
-                "the same: processor time for each cluster, in ms",
-                &spent.show(count * runs),
-                &with_floor.show(count * runs),
-                (spent.total() / with_floor.total(), "x"),
-                Target::None,
-            );
-        }
+        report.ratio(
+            &format!("{count} clusters"),
+            &single.seconds,
+            ("floor", &floor),
+            "s",
+            Target::AtMost(1.25),
+        );
+        single.report(report, "single calls", &settled, Target::AtMost(1.15));
+        batch.report(report, "one batch", &settled, Target::AtMost(1.15));
         let each = (reads.median(), " reads");
         report.row("the same: reads for each cluster, as single calls", "", "", each, Target::AtMost(14.0));
-        (headroom, requests.median())
+        (single.seconds, requests.median())
+    }
+
+    /// Shows how much of the distance to the floor is the price of holding a burst back.
+    async fn compare_wide_waves(&self, report: &mut Report, runs: usize) {
+        let service = Metered::start(self.scenario.service().args(&["--burst-window", WIDE_WINDOW])).await;
+        let [mut wide, mut settled] = [(); 2].map(|()| Runs::of(self, &service));
+        for _ in 0..runs {
+            let size = self.next_size().await;
+            wide.add(self.time_all(&service, &size)).await;
+            let size = self.next_size().await;
+            settled.add(async { self.time_floor(&size).await.1 }).await;
+        }
+        wide.report(report, &format!("single calls in waves of {WIDE_WINDOW}"), &settled, Target::None);
     }
 }
 
@@ -172,7 +187,7 @@ pub async fn small(report: &mut Report, runs: usize) {
     report.per_cluster_of_100 = Some((headroom.median() / 100.0, requests));
 
     let (mut one, mut floor, size) = (Samples::default(), Samples::default(), fleet.next_size().await);
-    for pair in fleet.names.chunks(2).take(runs * 3) {
+    for pair in fleet.names.chunks(2).take(LONE) {
         one.push(1000.0 * service.time_one(service.request(&pair[0], &size)).await);
         floor.push(1000.0 * baselines::floor(s, &pair[1..], &size).await);
         sleep(Duration::from_millis(500)).await;
@@ -203,6 +218,7 @@ pub async fn large(report: &mut Report, runs: usize) {
         );
     }
     drop(service);
+    fleet.compare_wide_waves(report, runs).await;
     burst_on_three_replicas(report, &fleet).await;
 }
 

@@ -10,6 +10,7 @@ mod processor;
 mod queue;
 mod reads;
 mod report;
+mod runs;
 mod scale;
 mod webhook;
 

@@ -1,4 +1,4 @@
-//! Processor time, by program.
+//! Processor time by program, and the requests of all programs to the API server.
 
 use std::time::{Duration, Instant};
 
@@ -42,8 +42,17 @@ async fn time_yardstick(microseconds: &mut Samples) -> ! {
     }
 }
 
+async fn requests_served(client: &kube::Client) -> f64 {
+    let metrics =
+        client.request_text(http::Request::get("/metrics").body(Vec::new()).unwrap()).await.unwrap();
+    let lines = metrics.lines().filter(|line| line.starts_with("apiserver_request_total{"));
+    lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}
+
 pub struct Spent {
     pub yardstick: Samples,
+    pub requests: f64,
+    client: kube::Client,
     programs: [(&'static str, u32); 6],
     seconds: [f64; 6],
 }
@@ -59,7 +68,7 @@ impl Spent {
             ("Headroom", service.pid()),
             ("Postgres", s.sandbox.postgres.pid()),
         ];
-        Self { programs, seconds: [0.0; 6], yardstick: Samples::default() }
+        Self { programs, seconds: [0.0; 6], yardstick: Samples::default(), requests: 0.0, client: s.client() }
     }
 
     pub async fn during<T>(&mut self, work: impl Future<Output = T>) -> T {
@@ -67,6 +76,7 @@ impl Spent {
         let now = || {
             programs.map(|(name, pid)| if name == "Postgres" { with_children(pid) } else { cpu_seconds(pid) })
         };
+        let requests_before = requests_served(&self.client).await;
         let before = now();
         let result = tokio::select! {
             result = work => result,
@@ -75,6 +85,7 @@ impl Spent {
         for ((sum, after), before) in self.seconds.iter_mut().zip(now()).zip(before) {
             *sum += after - before;
         }
+        self.requests += requests_served(&self.client).await - requests_before;
         result
     }
 
