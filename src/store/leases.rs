@@ -89,8 +89,10 @@ impl Reach {
 }
 
 impl Store {
-    /// Takes up to `most` due plans, other than those this replica is `running`. The advisory lock makes it
-    /// rare that two replicas start a wave in the same room.
+    /// Takes up to `most` due plans, other than those this replica is `running`.
+    ///
+    /// A wave is chosen without skipping locked rows. So replicas that see the same room choose the same
+    /// plans, and together start one wave.
     pub async fn lease(
         &self,
         reach: &Reach,
@@ -100,14 +102,17 @@ impl Store {
     ) -> Result<Vec<Leased>, Error> {
         let query = sqlx::query(concat!(
             "WITH ", burst_room!(), ", due AS MATERIALIZED (
-                 SELECT id AS due_id, namespace AS due_namespace, rank AS due_rank, state = 'pending' AS is_new, ", in_burst!(), " AS in_burst FROM plans
+                 SELECT id AS due_id, namespace AS due_namespace, state = 'pending' AS is_new, ", in_burst!(), " AS in_burst FROM plans
                  WHERE ", within_reach!(), " AND due_time <= now() AND NOT ", is_held_back!(), "
                  ORDER BY holds_turn DESC, rank, due_time LIMIT $5 FOR NO KEY UPDATE SKIP LOCKED
+             ), wave AS MATERIALIZED (
+                 SELECT wave_id FROM (SELECT DISTINCT due_namespace FROM due WHERE is_new AND in_burst) bursts
+                 LEFT JOIN room ON busy_namespace = due_namespace, LATERAL (
+                     SELECT id AS wave_id FROM plans
+                     WHERE ", within_reach!(), " AND due_time <= now() AND namespace = due_namespace AND state = 'pending' AND ", in_burst!(), "
+                     ORDER BY holds_turn DESC, rank, due_time LIMIT least(coalesce(places, $4), $5)) first
              ), taken AS (
-                 SELECT due_id, in_burst FROM (SELECT *, row_number() OVER (PARTITION BY due_namespace, is_new ORDER BY due_rank) AS place FROM due) numbered
-                 LEFT JOIN room ON busy_namespace = due_namespace
-                 WHERE NOT (is_new AND in_burst)
-                    OR place <= coalesce(places, $4) AND (SELECT pg_try_advisory_xact_lock(hashtext('headroom.burst'), 0)))
+                 SELECT due_id, in_burst FROM due WHERE NOT (is_new AND in_burst) OR due_id IN (SELECT wave_id FROM wave))
              UPDATE plans SET leased = true, woken = false, lease_epoch = lease_epoch + 1, due_time = now() + make_interval(secs => $6),
                  busy_until = now() + interval '5 seconds',
                  write_epoch = lease_epoch + 1, write_sequence = 0,

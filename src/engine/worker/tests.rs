@@ -109,6 +109,22 @@ async fn the_other_replicas_hear_that_a_wave_is_over_and_can_take_the_next() {
 }
 
 #[tokio::test]
+async fn replicas_that_see_the_same_room_start_one_wave_between_them() {
+    let url = Sandbox::shared().await.postgres.create_database().await;
+    let store = store_with_plans(&url, 20, 32).await;
+    let mut other = PgConnection::connect(&url).await.unwrap();
+    // It is in the middle of leasing the three plans that are in no burst, and three of the wave's four.
+    sqlx::raw_sql("BEGIN; SELECT FROM plans WHERE rank < 7 FOR NO KEY UPDATE")
+        .execute(&mut other)
+        .await
+        .unwrap();
+
+    let leased = store.lease(&Reach { burst_window: 4, ..reach() }, &[], 32, LEASE).await.unwrap();
+
+    assert_eq!(Vec::from_iter(leased.into_iter().map(|it| it.plan.unwrap().reason)), ["7"]);
+}
+
+#[tokio::test]
 async fn a_renewal_that_takes_longer_than_the_lease_confirms_nothing() {
     let url = Sandbox::shared().await.postgres.create_database().await;
     let store = store_with_plans(&url, 1, 1).await;
