@@ -38,7 +38,7 @@ pub struct Flags {
     pub workers: u16,
 
     /// How many plans of one namespace start together in a wave of a burst
-    #[arg(long, env = "HEADROOM_BURST_WINDOW", default_value_t = 10, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
+    #[arg(long, env = "HEADROOM_BURST_WINDOW", default_value_t = 8, value_name = "COUNT", value_parser = clap::value_parser!(u16).range(1..))]
     pub burst_window: u16,
 
     /// How long a dead worker keeps a plan; at least 1s

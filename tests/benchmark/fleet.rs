@@ -195,7 +195,7 @@ pub async fn small(report: &mut Report, runs: usize) {
     report.ratio("One cluster, idle service", &one, ("floor", &floor), "ms", Target::AtMost(1.5));
 }
 
-pub async fn large(report: &mut Report, runs: usize) {
+pub async fn large(report: &mut Report, runs: usize, with_urgent: bool) {
     let fleet = Fleet::plain(1000).await;
     let service = Metered::start(fleet.scenario.service()).await;
     let (headroom, requests) = fleet.compare(report, &service, runs).await;
@@ -219,7 +219,13 @@ pub async fn large(report: &mut Report, runs: usize) {
     }
     drop(service);
     fleet.compare_wide_waves(report, runs).await;
-    burst_on_three_replicas(report, &fleet).await;
+    if with_urgent {
+        burst_on_three_replicas(report, &fleet).await;
+    }
+}
+
+pub async fn urgent_alone(report: &mut Report) {
+    burst_on_three_replicas(report, &Fleet::plain(1000).await).await;
 }
 
 /// The whole burst is accepted before any worker runs, so that all of it stands before the urgent plan.

@@ -20,7 +20,8 @@ use futures::{StreamExt, stream};
 use sandbox::{Options, Sandbox};
 
 const HEADROOM: &str = env!("CARGO_BIN_EXE_headroom");
-const PARTS: [&str; 9] = ["small", "runbook", "large", "scale", "policies", "get", "queue", "webhook", "ebs"];
+const PARTS: [&str; 10] =
+    ["small", "runbook", "large", "urgent", "scale", "policies", "get", "queue", "webhook", "ebs"];
 /// Callers, and the floor's clusters in flight. It equals the default of `--workers`.
 const CONCURRENCY: usize = 32;
 
@@ -47,9 +48,11 @@ async fn main() -> ExitCode {
         match part {
             "small" => fleet::small(&mut report, runs).await,
             "runbook" => fleet::runbook(&mut report, runs).await,
-            "large" => fleet::large(&mut report, runs).await,
+            "large" => fleet::large(&mut report, runs, parts.contains(&"urgent")).await,
             "scale" => scale::run(&mut report, runs, with_policies).await,
-            // The two share one fleet, which takes minutes to make.
+            // Each pair shares one fleet, which takes minutes to make.
+            "urgent" if parts.contains(&"large") => {}
+            "urgent" => fleet::urgent_alone(&mut report).await,
             "policies" if parts.contains(&"scale") => {}
             "policies" => scale::policies_alone(&mut report, runs).await,
             "get" => reads::get_plan(&mut report, runs).await,
