@@ -306,7 +306,7 @@ impl<O: Outside> Worker<'_, O> {
                 self.pool.kubernetes.send(action, terms).await
             }
         };
-        tracing::info!(action = action.key().0, object = action.object(), answer = ?sent, "sent");
+        tracing::info!(action = <&str>::from(action), object = action.object(), answer = ?sent, "sent");
         sent
     }
 

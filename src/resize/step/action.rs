@@ -15,8 +15,9 @@ use crate::resize::{
     size::Size,
 };
 
-#[derive(Clone, Debug, strum::IntoStaticStr)]
+#[derive(Clone, Debug, strum::IntoStaticStr, strum::EnumDiscriminants)]
 #[strum(serialize_all = "snake_case")]
+#[strum_discriminants(name(Verb), derive(PartialOrd, Ord))]
 pub enum Action {
     /// Both go in one write, so that a driver can make one modification of them.
     Request {
@@ -166,7 +167,7 @@ pub enum Rejection {
 }
 
 /// Tells apart the actions of one plan: what is done, and to what.
-pub type Key = (&'static str, String);
+pub type Key = (Verb, String);
 
 impl Action {
     /// Whether the plan is stored first: a later worker must know that this may have happened, and a

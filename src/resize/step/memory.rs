@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use jiff::Timestamp;
 
-use super::action::{Action, Key, Rejection, Sent};
+use super::action::{Action, Key, Rejection, Sent, Verb};
 use crate::resize::{
     ebs::{DiskId, Fault},
     plan::{
@@ -47,7 +47,7 @@ impl Memory {
     /// Has every set probed again, which counts as no further try.
     pub fn forget_probes(&mut self) {
         self.probed.clear();
-        self.tries.retain(|(action, _), _| *action != "probe");
+        self.tries.retain(|&(verb, _), _| verb != Verb::Probe);
     }
 
     pub fn absorb(&mut self, plan: &mut Plan, action: &Action, sent: &Sent, now: Timestamp) {
