@@ -13,6 +13,11 @@ use sqlx::{Connection, PgConnection};
 
 use crate::processor::cpu_seconds;
 
+/// Adds up lines of Prometheus' text format.
+pub fn sum_of_samples<'a>(lines: impl Iterator<Item = &'a str>) -> f64 {
+    lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}
+
 pub struct Metered {
     service: Service,
     metrics: Port,
@@ -55,8 +60,7 @@ impl Metered {
         let mut calls = self.lines("headroom_outside_calls_total").await;
         calls.retain(|line| line.starts_with("{system=\"kubernetes\""));
         assert!(!calls.is_empty(), "no calls to Kubernetes among the metrics");
-        let count = |line: &String| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap();
-        calls.iter().filter(|line| line.contains(labels)).map(count).sum()
+        sum_of_samples(calls.iter().map(String::as_str).filter(|line| line.contains(labels)))
     }
 
     pub async fn reads(&self) -> f64 {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use sandbox::{Scenario, Service};
 
-use crate::report::Samples;
+use crate::{meter::sum_of_samples, report::Samples};
 
 /// The parent and the seconds of user and system time, then the same for children that have ended.
 fn stat(pid: &str) -> Option<(u32, f64, f64)> {
@@ -45,8 +45,7 @@ async fn time_yardstick(microseconds: &mut Samples) -> ! {
 async fn requests_served(client: &kube::Client) -> f64 {
     let metrics =
         client.request_text(http::Request::get("/metrics").body(Vec::new()).unwrap()).await.unwrap();
-    let lines = metrics.lines().filter(|line| line.starts_with("apiserver_request_total{"));
-    lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    sum_of_samples(metrics.lines().filter(|line| line.starts_with("apiserver_request_total{")))
 }
 
 pub struct Spent {
