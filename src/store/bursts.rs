@@ -8,6 +8,13 @@ macro_rules! in_burst {
     };
 }
 
+/// No pending plan holds a turn. Saying so lets Postgres read a range of the index `plans_queue`.
+macro_rules! awaits_wave {
+    () => {
+        concat!("state = 'pending' AND NOT holds_turn AND ", in_burst!())
+    };
+}
+
 /// How many more plans of a burst each busy namespace may start, given the window as `$4`.
 ///
 /// They start in waves, since plans that keep step share their reads, and controllers merge their work on
@@ -23,12 +30,8 @@ macro_rules! burst_room {
 
 macro_rules! is_held_back {
     () => {
-        concat!(
-            "(state = 'pending' AND ",
-            in_burst!(),
-            " AND namespace IN (SELECT busy_namespace FROM room WHERE places <= 0))"
-        )
+        concat!("(", awaits_wave!(), " AND namespace IN (SELECT busy_namespace FROM room WHERE places <= 0))")
     };
 }
 
-pub(super) use {burst_room, in_burst, is_held_back};
+pub(super) use {awaits_wave, burst_room, in_burst, is_held_back};

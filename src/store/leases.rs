@@ -6,7 +6,7 @@ use sqlx::{FromRow, Row, types::Json};
 
 use super::{
     Error, Opaque, Store, Stored,
-    bursts::{burst_room, in_burst, is_held_back},
+    bursts::{awaits_wave, burst_room, in_burst, is_held_back},
     format::{own_format, write_progress},
     row::columns,
     run,
@@ -70,15 +70,24 @@ pub enum Recorded {
     LeaseLost,
 }
 
+/// The `coalesce` is for the planner. It would take the test of the mode to pass one plan in 200, and sort
+/// the whole queue in place of reading its head.
 macro_rules! within_reach {
     () => {
         concat!(
             "finish_time IS NULL AND format <= ",
             own_format!(),
             "
-             AND (intent ->> 'mode' = ANY($1) OR holds_turn OR cancel IS NOT NULL)
-             AND (cardinality($2::text[]) = 0 OR namespace = ANY($2)) AND id <> ALL($3)"
+             AND coalesce((intent ->> 'mode' = ANY($1) OR holds_turn OR cancel IS NOT NULL)
+                 AND (cardinality($2::text[]) = 0 OR namespace = ANY($2)) AND id <> ALL($3), false)"
         )
+    };
+}
+
+/// With only a parameter for its limit, Postgres would plan the statement anew each time.
+macro_rules! most_at_once {
+    () => {
+        128
     };
 }
 
@@ -89,6 +98,9 @@ impl Reach {
 }
 
 impl Store {
+    /// One call of [`Self::lease`] takes no more plans than this.
+    pub const MOST_LEASED_AT_ONCE: usize = most_at_once!();
+
     /// Takes up to `most` due plans, other than those this replica is `running`.
     ///
     /// A wave is chosen without skipping locked rows. So replicas that see the same room choose the same
@@ -102,17 +114,19 @@ impl Store {
     ) -> Result<Vec<Leased>, Error> {
         let query = sqlx::query(concat!(
             "WITH ", burst_room!(), ", due AS MATERIALIZED (
-                 SELECT id AS due_id, namespace AS due_namespace, state = 'pending' AS is_new, ", in_burst!(), " AS in_burst FROM plans
-                 WHERE ", within_reach!(), " AND due_time <= now() AND NOT ", is_held_back!(), "
-                 ORDER BY holds_turn DESC, rank, due_time LIMIT $5 FOR NO KEY UPDATE SKIP LOCKED
+                 SELECT * FROM (
+                     SELECT id AS due_id, namespace AS due_namespace, rank AS due_rank, ", in_burst!(), " AS in_burst, ", awaits_wave!(), " AS awaits_wave
+                     FROM plans WHERE ", within_reach!(), " AND due_time <= now() AND NOT ", is_held_back!(), "
+                     ORDER BY holds_turn DESC, rank, due_time LIMIT ", most_at_once!(), " FOR NO KEY UPDATE SKIP LOCKED) head
+                 LIMIT $5
              ), wave AS MATERIALIZED (
-                 SELECT wave_id FROM (SELECT DISTINCT due_namespace FROM due WHERE is_new AND in_burst) bursts
+                 SELECT wave_id FROM (SELECT due_namespace, max(due_rank) AS last_rank FROM due WHERE awaits_wave GROUP BY due_namespace) bursts
                  LEFT JOIN room ON busy_namespace = due_namespace, LATERAL (
                      SELECT id AS wave_id FROM plans
-                     WHERE ", within_reach!(), " AND due_time <= now() AND namespace = due_namespace AND state = 'pending' AND ", in_burst!(), "
+                     WHERE ", within_reach!(), " AND due_time <= now() AND namespace = due_namespace AND ", awaits_wave!(), " AND rank <= last_rank
                      ORDER BY holds_turn DESC, rank, due_time LIMIT least(coalesce(places, $4), $5)) first
              ), taken AS (
-                 SELECT due_id, in_burst FROM due WHERE NOT (is_new AND in_burst) OR due_id IN (SELECT wave_id FROM wave))
+                 SELECT due_id, in_burst FROM due WHERE NOT awaits_wave OR due_id IN (SELECT wave_id FROM wave))
              UPDATE plans SET leased = true, woken = false, lease_epoch = lease_epoch + 1, due_time = now() + make_interval(secs => $6),
                  busy_until = now() + interval '5 seconds',
                  write_epoch = lease_epoch + 1, write_sequence = 0,

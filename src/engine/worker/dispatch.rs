@@ -45,7 +45,7 @@ impl Dispatcher<'_> {
             }
             has_wave = false;
             signal.mark_unchanged();
-            let free = self.workers.saturating_sub(running.len());
+            let free = self.workers.saturating_sub(running.len()).min(Store::MOST_LEASED_AT_ONCE);
             let mut rest = poll;
             if free > 0 {
                 let mut ids: Vec<_> = running.values().map(|lease| lease.id).collect();

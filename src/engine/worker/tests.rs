@@ -1,6 +1,9 @@
 //! The dispatcher and a tenure on a real Postgres, with work that no outside system could cause.
 
-use std::time::{Duration, Instant};
+use std::{
+    ops::RangeInclusive,
+    time::{Duration, Instant},
+};
 
 use sandbox::Sandbox;
 use sqlx::{Connection, PgConnection, postgres::PgListener, types::Json};
@@ -30,6 +33,11 @@ fn reach() -> Reach {
 
 /// Plans that are due in the order of their `reason`, which counts from 1.
 async fn store_with_plans(url: &str, count: i32, workers: u16) -> Store {
+    store_with_queues(url, 1, 1..=count, workers).await
+}
+
+/// Each namespace has a plan of each rank.
+async fn store_with_queues(url: &str, namespaces: i32, ranks: RangeInclusive<i32>, workers: u16) -> Store {
     let store = Store::new(url, connections(workers)).unwrap();
     store.open("test").await.unwrap();
     let intent = Intent {
@@ -46,10 +54,12 @@ async fn store_with_plans(url: &str, count: i32, workers: u16) -> Store {
     };
     let insert = "
         INSERT INTO plans (id, intent, namespace, cluster, kind, api_group, volume, mode, requested_by, reason, state, progress, watches, rank, due_time)
-        SELECT gen_random_uuid(), $1, 'queue', n, 'StatefulSet', 'apps', 'data', 'pvc', '', n, 'pending', '{}', ARRAY['queue/' || n], n, now()
-        FROM generate_series(1, $2) n";
+        SELECT gen_random_uuid(), $1, 'queue-' || team, n, 'StatefulSet', 'apps', 'data', 'pvc', '', n, 'pending', '{}', ARRAY['queue/' || n], n, now()
+        FROM generate_series($2, $3) n, generate_series(1, $4) team";
     let mut connection = PgConnection::connect(url).await.unwrap();
-    sqlx::query(insert).bind(Json(intent)).bind(count).execute(&mut connection).await.unwrap();
+    let insert =
+        sqlx::query(insert).bind(Json(intent)).bind(ranks.start()).bind(ranks.end()).bind(namespaces);
+    insert.execute(&mut connection).await.unwrap();
     sqlx::raw_sql("VACUUM ANALYZE").execute(&mut connection).await.unwrap();
     store
 }
@@ -122,6 +132,27 @@ async fn replicas_that_see_the_same_room_start_one_wave_between_them() {
     let leased = store.lease(&Reach { burst_window: 4, ..reach() }, &[], 32, LEASE).await.unwrap();
 
     assert_eq!(Vec::from_iter(leased.into_iter().map(|it| it.plan.unwrap().reason)), ["7"]);
+}
+
+#[tokio::test]
+async fn leasing_reads_the_head_of_a_long_queue_and_not_all_of_it() {
+    for (namespaces, ranks) in [(1, 4..=10_003), (100, 4..=103)] {
+        let url = Sandbox::shared().await.postgres.create_database().await;
+        let store = store_with_queues(&url, namespaces, ranks, 32).await;
+        let leased = store.lease(&Reach { burst_window: 32, ..reach() }, &[], 32, LEASE).await.unwrap();
+        assert_eq!(leased.len(), 32);
+
+        // A connection reports its counts when it closes.
+        drop(store);
+        let rows_read = async || {
+            let counts = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_user_tables WHERE relname = 'plans' AND n_tup_upd > 0";
+            let mut connection = PgConnection::connect(&url).await.unwrap();
+            sqlx::query_scalar::<_, i64>(counts).fetch_optional(&mut connection).await.unwrap()
+        };
+        sandbox::until("the counts", || async { rows_read().await.is_some() }).await;
+        let read = rows_read().await.unwrap();
+        assert!(read < 5000, "{read} rows of 10,000 were read, with {namespaces} namespaces");
+    }
 }
 
 #[tokio::test]
