@@ -222,9 +222,12 @@ impl World {
             let told = |reason| plan.progress.notices.iter().any(|notice| notice.reason == reason);
             let facts = &self.facts;
             let hindered = facts.obstructed || facts.resource_edits > 0 || !self.setup.expandable;
+            let in_doubt =
+                plan.progress.notices.iter().any(|it| it.message.contains("or the patch never arrived"));
             let explained = (told(Notice::StatefulsetNotReplaced) && facts.obstructed)
                 || (told(Notice::OwnerLeftAlone) && hindered)
                 || (told(Notice::OwnerReverted) && facts.reverted)
+                || (in_doubt && facts.resource_edits >= 2)
                 || (plan.progress.owner.step == OwnerStep::NotNeeded && facts.reverted);
             assert!(explained, "succeeded with {size:?} declared, saying {:?}", plan.progress.notices);
         }

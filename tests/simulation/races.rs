@@ -9,7 +9,7 @@ use super::{
 use crate::resize::{
     objects::{Claim, Pod, Resource, StatefulSet},
     plan::{ClaimState, Mode, State},
-    reason::Blocker,
+    reason::{Blocker, Notice},
 };
 
 const PAUSABLE: Setup = Setup { operator: Some(Operator::Pausable), ..Setup::PLAIN };
@@ -61,6 +61,21 @@ fn a_pause_that_ends_just_before_the_plans_own_is_not_brought_back() {
     history.world().switch_pause();
     history.finish();
     assert_eq!((states(&history), is_paused(&history)), (vec![State::Succeeded], false));
+}
+
+#[test]
+fn a_plan_that_cannot_tell_whose_pause_it_ends_says_so() {
+    let mut history = resizing(PAUSABLE);
+    history.world().delay = Some(("pause", 40 * SECOND));
+    history.run_until(|world| !world.flights.is_empty());
+    history.crash();
+    (0..3).for_each(|_| history.world().switch_pause());
+    history.finish();
+
+    assert_eq!((states(&history), is_paused(&history)), (vec![State::Succeeded], false));
+    let notices = history.world().store.rows[0].plan.progress.notices.clone();
+    let reverts = Vec::from_iter(notices.iter().filter(|it| it.reason == Notice::OwnerReverted));
+    assert!(matches!(reverts[..], [only] if only.message.contains("if the pause was yours")), "{notices:?}");
 }
 
 #[test]

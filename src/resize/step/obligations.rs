@@ -85,22 +85,29 @@ impl Decision<'_> {
             |write: &&FenceWrite| write.uid == resource.meta.uid && write.version != resource.meta.version;
         let Some(write) = owner.obligations.get().filter(moved_on) else { return };
         // Our patch sets the pause and the size together. So if it is paused at the old size, the pause
-        // is ours only if someone put the size back afterwards, which makes two edits.
-        let was_ours = write.unanswered > 0
+        // is ours only if someone put the size back afterwards, which makes two edits. Two edits by others
+        // look the same, but an operator must not stay paused for ever.
+        let may_be_ours = write.unanswered > 0
             && definition.is_paused(resource)
             && resource.meta.generation >= write.generation.saturating_add(2);
-        let is_raised = cluster.volume(&intent.volume).and_then(|it| it.declared) >= Some(intent.target());
+        let volume = cluster.volume(&intent.volume);
+        let is_raised = volume.and_then(|it| it.declared) >= Some(intent.target());
         match owner.step {
             OwnerStep::Raise(_) | OwnerStep::Delegate(_) if is_raised && owner.step.is_due() => {
                 owner.step.set_raised(self.now);
             }
             _ if is_raised => {}
             OwnerStep::PauseAndReplace(PauseAndReplace::Pending)
-                if was_ours && owner.obligations.has::<Unpause>() =>
+                if may_be_ours && owner.obligations.has::<Unpause>() =>
             {
-                owner.step.move_to(PauseAndReplace::Paused);
+                owner.step.move_to(PauseAndReplace::Interrupted);
+                if let Some(volume) = volume {
+                    self.note_likely_revert(volume);
+                }
             }
-            OwnerStep::PauseAndReplace(PauseAndReplace::Pending | PauseAndReplace::Skipped) if !was_ours => {
+            OwnerStep::PauseAndReplace(PauseAndReplace::Pending | PauseAndReplace::Skipped)
+                if !may_be_ours =>
+            {
                 owner.obligations.remove::<Unpause>();
             }
             _ => {}

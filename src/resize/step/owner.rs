@@ -95,12 +95,33 @@ impl Decision<'_> {
     }
 
     pub(super) fn note_revert(&mut self, volume: &Volume) {
+        let (cluster, declared) = (&self.plan.intent.cluster, volume.declared.unwrap_or_default());
+        let advice = self.advice_after_revert(volume);
+        let message = format!(
+            "something put {declared} back in {cluster}, which now differs from its claims; {advice}"
+        );
+        self.progress.notice(Notice::OwnerReverted, message);
+    }
+
+    /// For a resource that is paused at a smaller size, after a pause and raise that got no answer.
+    pub(super) fn note_likely_revert(&mut self, volume: &Volume) {
+        let (cluster, declared) = (&self.plan.intent.cluster, volume.declared.unwrap_or_default());
+        let advice = self.advice_after_revert(volume);
+        let message = format!(
+            "Headroom had no answer to its pause and raise of {cluster}, and found it paused at {declared}. Either something \
+             put that size back, or the patch never arrived and the pause was someone else's. The pause flag goes back to \
+             what it was, so if the pause was yours, set it again. The resource now differs from its claims; {advice}"
+        );
+        self.progress.notice(Notice::OwnerReverted, message);
+    }
+
+    fn advice_after_revert(&self, volume: &Volume) -> String {
         let (cluster, target) = (&self.plan.intent.cluster, self.plan.intent.target());
         let harm = self.seen.cluster.as_ref().and_then(|cluster| match &cluster.owner {
             Owner::Operator(definition, _) => harm_of_changing(definition),
             _ => None,
         });
-        let advice = match harm {
+        match harm {
             Some(harm) => format!("do not change {} by hand or at its source: {harm}", volume.size_path()),
             None if cluster.is_set() => format!(
                 "leave {} as it is where it comes from, since Kubernetes refuses a changed template. To bring both in line: \
@@ -109,11 +130,6 @@ impl Decision<'_> {
                 volume.size_path()
             ),
             None => format!("set {} to {target} where it comes from", volume.size_path()),
-        };
-        let declared = volume.declared.unwrap_or_default();
-        let message = format!(
-            "something put {declared} back in {cluster}, which now differs from its claims; {advice}"
-        );
-        self.progress.notice(Notice::OwnerReverted, message);
+        }
     }
 }
